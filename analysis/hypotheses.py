@@ -13,8 +13,9 @@ from analysis.claims_a import UNSTABLE
 from analysis.controls import GDN_SETTINGS, gdn_name
 from analysis.ledger import HYPOTHESIS, Claim, Criteria, Test, claim, percent, show, show_all
 from analysis.reported import STUDY_A
-from analysis.shrinkage import GRIDS, exponents
+from analysis.shrinkage import GRIDS, exponents, grid_runs, interval
 from groklab import Record
+from groklab.spectrum import effective_number
 from groklab.study import NotRun, Runs
 
 CLAIMS: list[Claim] = []
@@ -45,7 +46,7 @@ def stream_n_eff(record: Record, layer: int, by: str) -> float:
     views = [
         v for v in record["streams"] or [] if (v["layer"], v["by"]) == (layer, by) and v["power"]
     ]
-    return float(1 / np.sum(np.square(views[0]["power"]))) if views else math.nan
+    return float(effective_number(views[0]["power"])) if views else math.nan
 
 
 @hypothesis(1, "The spectrum at step 500 predicts which irreps win.")
@@ -193,9 +194,9 @@ def reach(runs: Runs) -> Criteria:
 def shrinkage(runs: Runs) -> Criteria:
     """For AdamW, and for Muon: in a censored fit of t_grok to powers of lr and lr × decay, the 95%
     interval of the second exponent is below zero, and that exponent is the larger in size."""
-    for optimizer, rows in GRIDS.items():
-        if fit := exponents([r for row in rows.values() for name in row for r in runs[name]]):
-            text = ", ".join("{} {:.2f} ({:.2f} to {:.2f})".format(k, *v) for k, v in fit.items())
+    for optimizer in GRIDS:
+        if fit := exponents(grid_runs(runs, optimizer)):
+            text = ", ".join(f"{k} {interval(v)}" for k, v in fit.items())
             holds = fit["shrinkage"][2] < 0 and abs(fit["shrinkage"][0]) > abs(fit["lr"][0])
             yield holds, f"{optimizer}: {text}"
 

@@ -28,6 +28,8 @@ def explain(name: str, runs: Runs) -> dict[str, Any]:
         close = difflib.get_close_matches(name, [*text.entries, *text.numbers, *runs.slots])
         hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
         raise InputError(f"there is no claim, number or condition named {name!r}.{hint}")
+    sources = (runs.slots[c][0].condition.follows for c in conditions if c in runs.slots)
+    conditions = list(dict.fromkeys([*conditions, *filter(None, sources)]))
     behind = [
         {"run": slot.name, "id": slot.run_id, "summary": record.summary if record else None}
         for condition in conditions

@@ -7,13 +7,14 @@ from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
-from analysis import cells, outcomes, reported, selection
+from analysis import cells, numbers_controls, outcomes, reported, selection
 from analysis import measures as m
 from analysis.ledger import CONTROL, HYPOTHESIS, NOT_TESTED, REPRODUCTION, percent, show
 from analysis.summaries import ledger
 from analysis.tables_ledger import seconds, verdict
 from groklab import Record
 from groklab.records import load_provenance
+from groklab.spectrum import effective_number
 from groklab.study import NotRun, Runs
 
 NOT_RUN = "(not run)"
@@ -49,6 +50,7 @@ EACH_CONDITION: dict[str, Statistic] = {
     "neff": _median(lambda r: m.final(r, "n_eff") if r["spectrum"] else float("nan")),
     "train": lambda records: percent(m.over_seeds(records, partial(m.final, name="train"))),
     "test": lambda records: percent(m.over_seeds(records, partial(m.final, name="test"))),
+    "test.min": lambda records: f"{min(m.final(r, 'test') for r in records):.1%}",
     "dips": lambda records: percent(m.dips(records[0])),
 }
 QUICK: dict[str, Statistic] = {
@@ -84,8 +86,8 @@ def numbers(runs: Runs) -> dict[str, Number]:
             add(f"{slug(name)}.{key}", of(name, statistic))
     for key, statistic in QUICK.items():
         add(f"quick.{key}", of("baseline", statistic, first=True))
-    for key, compute in _particular(runs).items():
-        add(key, compute)
+    for key, compute in [*_particular(runs).items(), *numbers_controls.named(runs)]:
+        add(slug(key), compute)
     for name, row in reported.STUDY_A.items():
         for key, value in zip(("memorise", "grok", "steps", "neff"), row[:4], strict=True):
             if value is not None:
@@ -129,7 +131,7 @@ def _particular(runs: Runs) -> dict[str, Callable[[], str]]:
         **mlp,
         "quick.minutes": lambda: f"{seconds(runs, [runs.first('baseline')]) / 60:.1f}",
         "random.neff": lambda: show(
-            1 / sum(runs.first("baseline").spectrum().group.random_power ** 2), 1
+            effective_number(runs.first("baseline").spectrum().group.random_power), 1
         ),
         "compute.hours": lambda: f"{seconds(runs, everything()) / 3600:.1f}",
         "compute.transformer": partial(steps, "transformer"),

@@ -31,10 +31,12 @@ def intervention(action: str, moment: str, optimizer: str, seed: int) -> str:
     return f"{action} at {moment}, {optimizer} seed {seed}"
 
 
+CONTROLS = {("Muon", seed): grid_cell(seed, seed) for seed in GRID} | {("AdamW", 0): "baseline"}
+
+
 def controls(runs: Runs) -> dict[tuple[str, int], Record]:
     """The untouched, grokked runs that the interventions repeat, by optimizer and seed."""
-    found = {("Muon", seed): runs.finished(grid_cell(seed, seed)).get(seed) for seed in GRID}
-    found["AdamW", 0] = runs.finished("baseline").get(0)
+    found = {key: runs.finished(name).get(key[1]) for key, name in CONTROLS.items()}
     return {key: r for key, r in found.items() if r is not None and m.grokked(r) and m.memorised(r)}
 
 
@@ -98,16 +100,8 @@ def early_lead(record: Record) -> float:
 
 def faithful_chance(group: Group, pool: Sequence[str], size: int) -> float:
     """How often a random set of this size is faithful, by inclusion of kernels and exactly."""
-    kernels = [
-        frozenset(
-            np.flatnonzero(
-                np.isclose(group.characters[i], group.dims[i], rtol=0, atol=1e-7)
-            ).tolist()
-        )
-        for i in map(group.labels.index, pool)
-    ]
     ways = {(0, frozenset(range(group.order))): 1}  # (irreps taken, common kernel) -> sets
-    for kernel in kernels:
+    for kernel in (group.kernel([label]) for label in pool):
         for (taken, common), count in list(ways.items()):
             key = taken + 1, common & kernel
             ways[key] = ways.get(key, 0) + count

@@ -8,6 +8,7 @@ from scipy import optimize, stats
 
 from analysis import measures as m
 from groklab import Record
+from groklab.study import Runs
 
 # Rows of equal shrinkage. A name that the source's table already has is that condition.
 GRIDS = {
@@ -23,6 +24,14 @@ GRIDS = {
     },
 }
 Interval = tuple[float, float, float]
+
+
+def grid_runs(runs: Runs, optimizer: str) -> list[Record]:
+    return [r for row in GRIDS[optimizer].values() for name in row for r in runs[name]]
+
+
+def interval(values: Interval) -> str:
+    return "{:.2f} ({:.2f} to {:.2f})".format(*values)
 
 
 def censored_fit(x: np.ndarray, y: np.ndarray, censored: np.ndarray) -> list[Interval]:

@@ -108,11 +108,11 @@ def exponents(runs: Runs) -> Rows:
     """Exponents of t_grok in the learning rate and in the shrinkage lr × decay, with 95% likelihood
     intervals, from a censored log-normal fit to the runs that memorise."""
     rows = []
-    for optimizer, grid in shrinkage.GRIDS.items():
-        records = [r for row in grid.values() for name in row for r in runs[name]]
+    for optimizer in shrinkage.GRIDS:
+        records = shrinkage.grid_runs(runs, optimizer)
         fit = shrinkage.exponents(records) or {}
         row = {"optimizer": optimizer, "runs": str(sum(map(m.memorised, records)))}
-        rows.append(row | {name: "{:.2f} ({:.2f} to {:.2f})".format(*v) for name, v in fit.items()})
+        rows.append(row | {name: shrinkage.interval(v) for name, v in fit.items()})
     return rows
 
 

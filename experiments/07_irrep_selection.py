@@ -7,6 +7,7 @@ other groups and two other depths.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -31,6 +32,9 @@ def follow_ups(runs: Runs) -> Iterator[Condition]:
     """Repeat each control, boosting its last-ranked loser or suppressing its first winner."""
     for (optimizer, seed), control in selection.controls(runs).items():
         won = measures.winners(control)
+        follow_up = partial(
+            Condition, seeds=[seed], control=True, follows=selection.CONTROLS[optimizer, seed]
+        )
         config = replace(control.config, trace_ablations=False)
         for moment, step in zip(selection.MOMENTS, (0, control.summary["t_memorise"]), strict=True):
             losers = [label for label in selection.ranking(control, step) if label not in won]
@@ -43,14 +47,13 @@ def follow_ups(runs: Runs) -> Iterator[Condition]:
                     scaled = replace(
                         config, scale_irreps=tuple(target), scale_factor=factor, scale_step=step
                     )
-                    name = selection.intervention(action, moment, optimizer, seed)
-                    yield Condition(name, scaled, [seed], control=True)
+                    yield follow_up(selection.intervention(action, moment, optimizer, seed), scaled)
         if optimizer == "AdamW" and control["ablations"]:
             irreps = tuple(control["ablations"]["irreps"][0])
             traced = replace(
                 control.config, weight_decay=0, ablate_irreps=irreps, steps=control.summary["steps"]
             )
-            yield Condition(selection.NO_DECAY_TRACE, traced, [seed], control=True)
+            yield follow_up(selection.NO_DECAY_TRACE, traced)
 
 
 def summary(record: Record) -> dict[str, Any]:

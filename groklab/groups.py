@@ -51,11 +51,15 @@ class Group:
         chosen = self.indices(labels)
         return (self.dims[chosen] @ self.characters[chosen]).real[self.quotient] / self.order
 
+    def kernel(self, labels: Iterable[str]) -> frozenset[int]:
+        """The elements that none of these irreps tells from the identity."""
+        chosen = self.indices(labels)
+        fixed = np.isclose(self.characters[chosen], self.dims[chosen, None], rtol=0, atol=1e-7)
+        return frozenset(np.flatnonzero(fixed.all(axis=0)).tolist())
+
     def distinguished(self, labels: Iterable[str]) -> int:
         """How many elements these irreps tell apart; all of them if the set is faithful."""
-        chosen = self.indices(labels)
-        kernel = np.isclose(self.characters[chosen], self.dims[chosen, None], rtol=0, atol=1e-7)
-        return self.order // int(kernel.all(axis=0).sum())
+        return self.order // len(self.kernel(labels))
 
 
 @lru_cache(maxsize=8)

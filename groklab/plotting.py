@@ -16,6 +16,7 @@ from groklab.files import write_atomically
 from groklab.groups import Group
 from groklab.labels import describe
 from groklab.records import Record
+from groklab.spectrum import effective_number
 
 # Okabe and Ito's colour-blind-safe palette.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -57,7 +58,7 @@ def log_steps(axes: Axes, last: float, first: float = 25) -> None:
 
 def random_level(axes: Axes, group: Group) -> None:
     """Mark the N_eff of a random embedding."""
-    level = 1 / np.sum(group.random_power**2)
+    level = effective_number(group.random_power)
     axes.axhline(level, color=GREY, linestyle=":", label=f"random embedding, {level:.1f}")
     axes.set_ylim(0, 1.1 * max(level, len(group.labels) - 1))
 

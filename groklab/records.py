@@ -12,7 +12,7 @@ from groklab.config import RunConfig
 from groklab.errors import Edited, InputError
 from groklab.files import content_hash, read_json, write_json
 from groklab.groups import group_of
-from groklab.spectrum import Floats, Spectrum
+from groklab.spectrum import Floats, Spectrum, effective_number
 from groklab.tasks import Task, make_task
 
 FORMAT = 1
@@ -60,7 +60,7 @@ class Record:
         """(steps, values) of a probe, or of "n_eff" or "head_n_eff"; NaN where undefined."""
         if name in ("n_eff", "head_n_eff"):
             steps, power = self.power("head" if name == "head_n_eff" else "embedding")
-            return steps, 1 / np.sum(power**2, axis=1)
+            return steps, effective_number(power)
         return np.array(self["probes"]["step"]), np.array(self["probes"][name], dtype=float)
 
     def power(self, matrix: str = "embedding") -> tuple[NDArray[np.int64], Floats]:

@@ -4,13 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from groklab.errors import InputError
 from groklab.groups import Group, group_of
 from groklab.tasks import Task
 
 Floats = NDArray[np.float64]
+
+
+def effective_number(shares: ArrayLike) -> Any:
+    """N_eff = 1 / Σ share², along the last axis."""
+    return 1 / np.square(shares).sum(axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +33,8 @@ class Spectrum:
 
     @property
     def n_eff(self) -> float:
-        """The effective number of irreps, 1 / Σ share²."""
-        return float(1 / np.sum(self.power**2))
+        """The effective number of irreps."""
+        return float(effective_number(self.power))
 
     @property
     def leading(self) -> tuple[str, ...]:

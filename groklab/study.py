@@ -29,6 +29,8 @@ class Condition:
     """Fields that differ for the first seed alone, such as a longer run."""
     control: bool = False
     """Goes beyond the source studies; such runs are trained last."""
+    follows: str | None = None
+    """For a follow-up, the condition that it is designed from and so cannot be trained without."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -114,3 +114,10 @@ def test_a_claims_command_retrains_its_runs_and_no_others(cli):
     assert report["command"] == "groklab all --only 'decay 0' 'decay 0.1' baseline"
     listed = cli("all", "--only", *report["conditions"], "--dry-run", "--precision", "bf16")[1]
     assert set(re.findall(r"dihedral48-\S+", listed)) == {run["id"] for run in report["runs"]}
+
+
+def test_a_follow_ups_command_starts_with_the_run_that_it_is_designed_from(cli):
+    report = json.loads(cli("check", "--explain", "boost at init, Muon seed 1", "--json")[1])
+    assert report["conditions"] == ["boost at init, Muon seed 1", "Muon, split 1, init 1"]
+    status, listed = cli("all", "--only", *report["conditions"], "--dry-run", "--precision", "bf16")
+    assert status == 0 and re.findall(r"dihedral48-\S+", listed) == [report["runs"][1]["id"]]

@@ -43,7 +43,7 @@ def headline(runs: Runs) -> Figure:
 
 @exhibit(FIGURES, 1)
 def grokking(runs: Runs) -> Figure:
-    """Grokking curves. Every seed has a line, and legends count the seeds."""
+    """Grokking curves. Every seed has a line, and titles count the seeds."""
     names = ["baseline", "baseline, fp32", "division mod 97", "addition mod 97"]
     found = cells.present(runs, names)
     figure, panels = grid(2, 2, 3.3, sharey=True, sharex=True)
@@ -51,11 +51,11 @@ def grokking(runs: Runs) -> Figure:
         seed_lines(axes, records, "train", "train", color=ORANGE)
         seed_lines(axes, records, "test", "held out", color=BLUE)
         step_axis(axes, cells.distinct(runs, names))
-        axes.set(
-            title=phrase(records[0].config, ("task", "fraction", "precision")), ylabel="accuracy"
-        )
-        axes.legend(loc="upper left", handlelength=0.8, borderaxespad=0, fontsize=6)
+        title = phrase(records[0].config, ("task", "fraction", "precision"))
+        axes.set(title=f"{title} ({len(records)})", ylabel="accuracy")
         axes.label_outer()
+    first_seed = panels[0].get_legend_handles_labels()[0]
+    figure.legend(first_seed, ["train", "held out"], loc="outside upper center", ncols=2)
     return figure
 
 

@@ -1,0 +1,106 @@
+"""The named numbers of the controls and interventions."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+from statistics import median
+
+from analysis import cells, controls, hypotheses, outcomes, shrinkage
+from analysis import measures as m
+from analysis import selection as s
+from analysis.ledger import percent, show
+from groklab.study import NotRun, Runs
+
+Named = Iterator[tuple[str, Callable[[], str]]]
+
+
+def named(runs: Runs) -> Named:
+    for part in (_shrinkage, _annealing, _gdn, _wider_grid, _losses, _interventions, _choice):
+        yield from part(runs)
+
+
+def _of(flags: list[bool]) -> str:
+    return f"{sum(flags)} of {len(flags)}"
+
+
+def _shrinkage(runs: Runs) -> Named:
+    def exponent(optimizer: str, factor: str) -> str:
+        fit = shrinkage.exponents(shrinkage.grid_runs(runs, optimizer))
+        return shrinkage.interval(fit[factor]) if fit else "undefined"
+
+    def fitted(optimizer: str) -> str:
+        return str(sum(map(m.memorised, shrinkage.grid_runs(runs, optimizer))))
+
+    for optimizer in shrinkage.GRIDS:
+        yield f"exponent.{optimizer}.runs", partial(fitted, optimizer)
+        for factor in ("lr", "shrinkage"):
+            yield f"exponent.{optimizer}.{factor}", partial(exponent, optimizer, factor)
+
+
+def _annealing(runs: Runs) -> Named:
+    def dips(name: str, annealed: str) -> str:
+        end = runs.first(annealed).summary["steps"]
+        return percent(hypotheses.late_dips(runs.first(name), end))
+
+    for annealed, constant in hypotheses.COSINE.items():
+        yield f"{annealed}.late", partial(dips, annealed, annealed)
+        yield f"{annealed}.late.constant", partial(dips, constant, annealed)
+
+
+def _gdn(runs: Runs) -> Named:
+    def grokked(key_norm: str) -> str:
+        records = [r for r in controls.pure_gdn(runs) if r.config.key_norm == key_norm]
+        return _of(list(map(m.grokked, records)))
+
+    yield "gdn.grokked", lambda: _of(list(map(m.grokked, controls.pure_gdn(runs))))
+    for key_norm in controls.KEY_NORMS:
+        yield f"gdn.{key_norm}.grokked", partial(grokked, key_norm)
+
+
+def _wider_grid(runs: Runs) -> Named:
+    def groks(optimizer: str) -> str:
+        records = outcomes.wide_runs(runs, optimizer)
+        return _of([outcomes.classify(r, every_epoch=True).kind == "grokking" for r in records])
+
+    for optimizer in outcomes.WIDE_RATES:
+        yield f"wide.{optimizer}.groks", partial(groks, optimizer)
+
+
+def _losses(runs: Runs) -> Named:
+    def before_jump(name: str, sets: slice) -> str:
+        records = hypotheses.traced(runs)
+        values = [v for r in records for v in s.ablation_at(r, name, s.before_jump(r))[sets]]
+        return show(median(values), 2)
+
+    for kind in ("restricted", "excluded"):
+        yield f"{kind}.leading", partial(before_jump, f"{kind}_loss", slice(1))
+        yield f"{kind}.random", partial(before_jump, f"{kind}_loss", slice(1, None))
+
+
+def _interventions(runs: Runs) -> Named:
+    def follows(action: str, moment: str) -> str:
+        pairs = s.interventions(runs, action, moment)
+        return _of([s.target_wins(r) == (action == "boost") for _, r in pairs])
+
+    def slowdown(action: str, moment: str) -> str:
+        ratios = [m.slowdown([r], [c]) for c, r in s.interventions(runs, action, moment)]
+        return cells.spread(ratios, partial(show, digits=2))
+
+    for action, moment in product(("boost", "suppress"), s.MOMENTS):
+        yield f"{action}.{moment}.follows", partial(follows, action, moment)
+        yield f"{action}.{moment}.slowdown", partial(slowdown, action, moment)
+
+
+def _choice(runs: Runs) -> Named:
+    def overlap(shared: str) -> str:
+        if not (pairs := s.grid_pairs(runs)[shared]):
+            raise NotRun("baseline")
+        return f"{s.mean_overlap(pairs):.2f}"
+
+    def p_value(shared: str) -> str:
+        return f"{s.grid_test(runs, shared):.4f}"
+
+    for shared in ("split", "init", "neither", "both, other optimizer"):
+        yield f"overlap.{shared}", partial(overlap, shared)
+    for shared in ("split", "init"):
+        yield f"overlap.{shared}.p", partial(p_value, shared)
