@@ -123,12 +123,17 @@ def _particular(runs: Runs) -> dict[str, Callable[[], str]]:
             )
         )
 
+    def direct() -> str:
+        records = outcomes.all_seeds(runs, "adamw")
+        return str(sum(outcomes.classify(r).kind == "direct" for r in records))
+
     def scored(figure: Callable[[list[Record]], str]) -> Callable[[], str]:
         return lambda: figure(records) if (records := selection.unseen(runs)) else NOT_RUN
 
     mlp = {f"mlp.{name}.groks": partial(groks, name) for name in outcomes.OPTIMIZERS}
     return {
         **mlp,
+        "mlp.direct": direct,
         "quick.minutes": lambda: f"{seconds(runs, [runs.first('baseline')]) / 60:.1f}",
         "random.neff": lambda: show(
             effective_number(runs.first("baseline").spectrum().group.random_power), 1
