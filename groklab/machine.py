@@ -28,6 +28,13 @@ def check_device(device: str) -> None:
         raise InputError("CUDA was asked for, but PyTorch finds no CUDA device; use --device cpu")
 
 
+def has_native_bf16() -> bool:
+    import torch
+
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
 def resolve_precision(
     precision: Literal["auto", "fp32", "bf16"], device: str
 ) -> Literal["fp32", "bf16"]:
@@ -38,8 +45,7 @@ def resolve_precision(
     check_device(device)
     if device == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    capabilities = torch.cpu.get_capabilities()
-    return "bf16" if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else "fp32"
+    return "bf16" if has_native_bf16() else "fp32"
 
 
 @contextmanager

@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from groklab.config import RunConfig
+from groklab.models.products import bf16_products
 
 MODULES = {
     "W_QKV": "qkv", "W_O": "attention_out", "W_alpha": "gates", "W_beta": "gates",
@@ -96,7 +98,9 @@ class Optimizer:
             for group in part.param_groups:
                 lr, decay = group["peak"]
                 group["lr"], group["weight_decay"] = lr * factor, decay if decaying else 0.0
-            part.step()
+            # Muon orthogonalises in bf16, whatever the run's precision.
+            with bf16_products() if isinstance(part, torch.optim.Muon) else nullcontext():
+                part.step()
         for parameter in self.parameters.values():
             parameter.grad = None
 

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from groklab.models.mixer import project
+from groklab.models.products import project
 
 if TYPE_CHECKING:
     from groklab.models.transformer import Block, Transformer

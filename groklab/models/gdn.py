@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from groklab.models.mixer import Memory, Mixer, dot, matrix, project
+from groklab.models.mixer import Memory, Mixer, dot, matrix
+from groklab.models.products import project
 
 EPS = 1e-6
 

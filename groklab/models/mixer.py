@@ -5,15 +5,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from groklab.models.products import project
 
 INIT_STD = 0.02
-# PyTorch gives fp32 products to Intel's MKL, which runs at half of oneDNN's speed on AMD's AVX-512.
-FP32_BY_ONEDNN = (
-    torch.backends.mkldnn.is_available()
-    and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
-)
 
 Memory = tuple[Tensor, ...]
 """What one position offers to later ones: tensors [rows, head, *], key and value first."""
@@ -21,13 +16,6 @@ Memory = tuple[Tensor, ...]
 
 def matrix(rows: int, columns: int) -> nn.Parameter:
     return nn.Parameter(torch.randn(rows, columns) * INIT_STD)
-
-
-def project(z: Tensor, weight: Tensor) -> Tensor:
-    """z @ weight.T in the precision of z, which the fast path may have lowered."""
-    if FP32_BY_ONEDNN and z.dtype == torch.float32 and z.is_cpu:
-        return F.linear(z.to_mkldnn(), weight).to_dense()
-    return F.linear(z, weight.to(z.dtype))
 
 
 class Mixer(nn.Module, ABC):

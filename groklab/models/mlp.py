@@ -2,7 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from groklab.models.products import linear
 
 
 class MLP(nn.Module):
@@ -23,5 +24,5 @@ class MLP(nn.Module):
     def fast(self, x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
         """`forward` with matrix products in `dtype`; there is no redundant work to remove."""
         pair = torch.cat([self.W_E.index_select(0, x), self.W_E_y.index_select(0, y)], dim=1)
-        hidden = F.linear(pair.to(dtype), self.W_in.to(dtype), self.b_in.to(dtype)).relu_()
-        return F.linear(hidden, self.W_U.to(dtype), self.b_U.to(dtype)).to(pair.dtype)
+        hidden = linear(pair.to(dtype), self.W_in, self.b_in).relu_()
+        return linear(hidden, self.W_U, self.b_U).to(pair.dtype)
