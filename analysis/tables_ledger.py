@@ -102,20 +102,29 @@ def seconds(runs: Runs, records: Sequence[Record], clock: str = "cpu_seconds") -
     return sum(load_provenance(runs.results.run_folder(r.config.run_id))[clock] for r in records)
 
 
+def kernels(runs: Runs, record: Record) -> str:
+    """The vector instructions that trained a run, which tell kinds of core apart."""
+    return str(load_provenance(runs.results.run_folder(record.config.run_id))["cpu_kernels"])
+
+
 @exhibit(TABLES)
 def costs(runs: Runs) -> Rows:
-    """What the finished runs cost on one core. A shared run counts in each of its sections and once
-    in the total."""
+    """What the finished runs cost on one core, by the kind of core that trained them. A shared run
+    counts in each of its sections and once in the total."""
+    kind_of = {r.sha256: kernels(runs, r) for r in cells.distinct(runs, list(runs.slots))}
     rows = []
     for name, conditions in (runs.names | {"total": list(runs.slots)}).items():
         records = cells.distinct(runs, conditions)
         planned = len({slot.run_id for c in conditions for slot in runs.slots[c]})
-        rows.append({
+        row = {
             "section": name,
             "runs": f"{len(records)} of {planned}",
             "steps": f"{sum(r.summary['steps'] for r in records):,}",
-            "core minutes": f"{seconds(runs, records) / 60:,.0f}",
-        })  # fmt: skip
+        }
+        for kind in sorted(set(kind_of.values()), reverse=True):
+            some = [r for r in records if kind_of[r.sha256] == kind]
+            row[f"minutes, {kind}"] = f"{seconds(runs, some) / 60:,.0f} ({len(some)} runs)"
+        rows.append(row)
     return rows
 
 

@@ -8,7 +8,7 @@ import recipes
 import torch
 from conftest import ROOT, flags, records_in, shell, tiny
 
-from groklab import catalog
+from groklab import catalog, machine
 from groklab.machine import available_cores
 
 NO_CUDA = pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA is present")
@@ -24,6 +24,12 @@ def test_train_writes_its_files_in_an_awkward_folder(cli):
 def test_train_says_why_there_is_no_spectrum(cli):
     status, output = cli("train", *flags(task="mod_div:7"))
     assert status == 0 and "not a group: 0·0 is undefined" in output
+
+
+def test_publishing_continues_the_published_set_on_a_cpu_without_bf16(cli, monkeypatch):
+    monkeypatch.setattr(machine, "has_native_bf16", lambda: False)
+    status, output = cli("all", "--publish", "--dry-run", "--only", "baseline")
+    assert status == 0 and "0 of 10 runs are left" in output
 
 
 def test_quick_prints_its_numbers_beside_the_reported_ones(cli, monkeypatch):

@@ -42,7 +42,7 @@ class Options:
     snapshots: bool = True
     """Keep each run's weight snapshots, about 40 MB a run."""
     publish: bool = False
-    """Write to results/published."""
+    """Write to results/published, in its precision."""
 
     def __post_init__(self) -> None:
         for name in ("seeds", "jobs"):
@@ -77,20 +77,22 @@ def run_one(section: Section, options: Options) -> int:
 def _train(sections: Sequence[Section], options: Options) -> int:
     from analysis.summaries import write_summaries
 
-    folder = options.folder
+    folder, asked = options.folder, options.precision
+    if options.publish and asked == "auto" and (folder / "set.json").exists():
+        asked = ResultSet.open(folder).settings.precision
     with ExitStack() as stack:
         workers: Workers
         if options.scheduler and not options.dry_run:
             from groklab.cluster import DaskWorkers
 
             workers = stack.enter_context(closing(cluster := DaskWorkers(options.scheduler)))
-            precision = cluster.resolve_precision(options.precision, options.device)
+            precision = cluster.resolve_precision(asked, options.device)
         else:
             check_device(options.device)
             workers = stack.enter_context(
                 closing(LocalWorkers(options.jobs or available_cores(), options.snapshots))
             )
-            precision = resolve_precision(options.precision, options.device)
+            precision = resolve_precision(asked, options.device)
         results = ResultSet(folder, Settings(precision, options.device, options.smoke))
         plan = _planner(results, sections, options)
         if options.dry_run:
