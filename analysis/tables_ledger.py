@@ -123,7 +123,8 @@ def costs(runs: Runs) -> Rows:
         }
         for kind in sorted(set(kind_of.values()), reverse=True):
             some = [r for r in records if kind_of[r.sha256] == kind]
-            row[f"minutes, {kind}"] = f"{seconds(runs, some) / 60:,.0f} ({len(some)} runs)"
+            minutes = f"{seconds(runs, some) / 60:,.0f} ({len(some)} runs)"
+            row[f"minutes, {kind}"] = minutes if some else "none"
         rows.append(row)
     return rows
 

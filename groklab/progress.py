@@ -32,6 +32,10 @@ class Meter:
             self.printed = now
             self.say(f"{done / total:4.0%} {text}")
 
+    def restart(self) -> None:
+        """Measure the pace afresh, after a jump that took no work."""
+        self.first = None
+
     def say(self, line: str) -> None:
         tqdm.write(line, file=sys.stderr)
         sys.stderr.flush()

@@ -16,7 +16,7 @@ from groklab.spectrum import Floats, Spectrum, effective_number
 from groklab.tasks import Task, make_task
 
 FORMAT = 1
-RECORD, PROVENANCE = "record.json", "provenance.json"
+RECORD, PROVENANCE, CHECKPOINT = "record.json", "provenance.json", "checkpoint.safetensors"
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any
 from groklab.costs import Cost
 from groklab.errors import Busy, InputError, WorkerLost
 from groklab.progress import Meter
+from groklab.records import CHECKPOINT
 from groklab.study import ResultSet, Slot
 from groklab.workers import Workers
 
@@ -31,6 +32,7 @@ def run_plan(
     deaths: Counter[str] = Counter()
     elsewhere: dict[str, float] = {}  # run id -> when another command was last seen training it
     running: dict[Future[Any], Slot] = {}
+    resuming: set[str] = set()  # run ids that have not yet said how far they had come
     costs: dict[str, Cost] = {}
     slots: dict[str, Slot] = {}
 
@@ -53,13 +55,20 @@ def run_plan(
                     continue
                 if len(running) >= workers.capacity:
                     break
-                running[workers.submit(slot.config, results.run_folder(slot.run_id))] = slot
+                folder = results.run_folder(slot.run_id)
+                if (folder / CHECKPOINT).exists():
+                    resuming.add(slot.run_id)
+                running[workers.submit(slot.config, folder)] = slot
 
             total = sum(cost.seconds for cost in costs.values())
             done = total - sum(costs[slot.run_id].seconds for slot in waiting)
             for future, slot in running.items():
                 steps, seconds = costs[slot.run_id]
-                done += seconds * min(1, workers.step(future) / max(steps, 1))
+                step = workers.step(future)
+                done += seconds * min(1, step / max(steps, 1))
+                if step and slot.run_id in resuming:
+                    resuming.remove(slot.run_id)
+                    meter.restart()
             meter.show(done, total, f"{len(slots) - len(waiting)}/{len(slots)} runs")
 
             if not running:

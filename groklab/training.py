@@ -17,7 +17,7 @@ from groklab.interventions import scale_irreps
 from groklab.machine import check_device, run_settings
 from groklab.models import Model
 from groklab.provenance import environment
-from groklab.records import RECORD, Record, load_record, save_run
+from groklab.records import CHECKPOINT, RECORD, Record, load_record, save_run
 from groklab.snapshots import (
     list_snapshots,
     load_snapshot,
@@ -28,7 +28,6 @@ from groklab.snapshots import (
 )
 from groklab.trainer import Trainer
 
-CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_SECONDS = 15.0
 
 
