@@ -142,6 +142,7 @@ def _particular(runs: Runs) -> dict[str, Callable[[], str]]:
         "compute.transformer": partial(steps, "transformer"),
         "compute.mlp": partial(steps, "mlp"),
         "compute.cpu": partial(recorded, "cpu"),
+        "compute.kernels": partial(recorded, "cpu_kernels"),
         "compute.torch": partial(recorded, "torch"),
         "prediction.seeds": scored(lambda records: str(len(records))),
         "prediction.hits": scored(lambda records: percent(selection.permutation_test(records)[0])),

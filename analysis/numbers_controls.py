@@ -9,6 +9,7 @@ from analysis import cells, controls, hypotheses, outcomes, shrinkage
 from analysis import measures as m
 from analysis import selection as s
 from analysis.ledger import percent, show
+from analysis.tables_ledger import kernels
 from groklab.study import NotRun, Runs
 
 Named = Iterator[tuple[str, Callable[[], str]]]
@@ -76,6 +77,13 @@ def _losses(runs: Runs) -> Named:
         yield f"{kind}.leading", partial(before_jump, f"{kind}_loss", slice(1))
         yield f"{kind}.random", partial(before_jump, f"{kind}_loss", slice(1, None))
 
+    def first_seed(name: str) -> str:
+        step = s.before_jump(hypotheses.traced(runs)[0])
+        return show(s.ablation_at(runs.first(name), "restricted_loss", step)[0], 2)
+
+    yield "restricted.decay", partial(first_seed, "baseline")
+    yield "restricted.no-decay", partial(first_seed, s.NO_DECAY_TRACE)
+
 
 def _interventions(runs: Runs) -> Named:
     def follows(action: str, moment: str) -> str:
@@ -86,7 +94,26 @@ def _interventions(runs: Runs) -> Named:
         ratios = [m.slowdown([r], [c]) for c, r in s.interventions(runs, action, moment)]
         return cells.spread(ratios, partial(show, digits=2))
 
-    for action, moment in product(("boost", "suppress"), s.MOMENTS):
+    def accuracy(optimizer: str) -> str:
+        pairs = s.interventions(runs, "boost", "memorisation")
+        chosen = [(c, r.config.scale_step) for c, r in pairs if c.config.optimizer == optimizer]
+        return cells.spread([m.at(c, "test", step) for c, step in chosen], percent)
+
+    def other_core() -> str:
+        pairs = [pair for design in designs for pair in s.interventions(runs, *design)]
+        return _of([kernels(runs, c) != kernels(runs, r) for c, r in pairs])
+
+    def twins() -> str:
+        """Two conditions with one seed and recipe, so that only the core can set them apart."""
+        times = sorted(m.event(runs.first(name)) for name in ("Muon 0.02", s.grid_cell(0, 0)))
+        return " and ".join(map(show, times))
+
+    designs = list(product(("boost", "suppress"), s.MOMENTS))
+    yield "interventions.other-core", other_core
+    yield "interventions.twins", twins
+    for optimizer in ("muon", "adamw"):
+        yield f"interventions.{optimizer}.accuracy", partial(accuracy, optimizer)
+    for action, moment in designs:
         yield f"{action}.{moment}.follows", partial(follows, action, moment)
         yield f"{action}.{moment}.slowdown", partial(slowdown, action, moment)
 
