@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 from analysis import measures as m
 from groklab import Record
@@ -44,7 +45,7 @@ def censored_fit(x: np.ndarray, y: np.ndarray, censored: np.ndarray) -> list[Int
 
     def cost(theta: np.ndarray) -> float:
         z = (y - design @ theta[:-1]) / np.exp(theta[-1])
-        return -float(np.where(censored, stats.norm.logsf(z), -(z**2) / 2 - theta[-1]).sum())
+        return -float(np.where(censored, special.log_ndtr(-z), -(z**2) / 2 - theta[-1]).sum())
 
     def minimise(slope: int | None, value: float, start: np.ndarray) -> optimize.OptimizeResult:
         bounds: list[tuple[float | None, float | None]] = [(None, None)] * design.shape[1] + [
@@ -78,10 +79,18 @@ def exponents(records: Sequence[Record]) -> dict[str, Interval] | None:
 
     Decay strong enough to prevent memorising is another regime, which no power law spans.
     """
-    records = list(filter(m.memorised, records))
-    x = np.log([[r.config.lr, r.config.lr * r.config.weight_decay] for r in records]).reshape(-1, 2)
-    if sum(map(m.grokked, records)) < 5 or np.linalg.matrix_rank(x - x.mean(axis=0), 0.01) < 2:
+    points = tuple(
+        (r.config.lr, r.config.weight_decay, min(m.event(r), r.summary["steps"]), m.grokked(r))
+        for r in filter(m.memorised, records)
+    )
+    return _power_law(points)
+
+
+@cache  # the ledger, a table and several numbers all ask for it
+def _power_law(points: tuple[tuple[float, float, float, bool], ...]) -> dict[str, Interval] | None:
+    lr, decay, steps, grokked = np.reshape(points, (-1, 4)).T
+    x = np.log(np.column_stack([lr, lr * decay]))
+    if grokked.sum() < 5 or np.linalg.matrix_rank(x - x.mean(axis=0), 0.01) < 2:
         return None
-    y = np.log([max(1, min(m.event(r), r.summary["steps"])) for r in records])
-    fit = censored_fit(x, y, ~np.array(list(map(m.grokked, records))))
+    fit = censored_fit(x, np.log(np.maximum(1, steps)), grokked == 0)
     return dict(zip(("lr", "shrinkage"), fit, strict=True))
