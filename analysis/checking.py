@@ -1,14 +1,14 @@
 """Does everything derived from a result set still follow from its records?"""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from analysis import documents, texts
 from analysis.summaries import summaries
-from groklab import InputError, catalog
+from groklab import InputError, Record, catalog
 from groklab.errors import Edited
 from groklab.files import read_json
 from groklab.records import RECORD, load_record, summarise
@@ -21,7 +21,7 @@ REBUILD = "Restore it, or rebuild it with `groklab paper`."
 def check(folder: Path, paper: Path, root: Path | None = None) -> dict[str, Any]:
     """Records against their hashes, then summaries, generated text and, with `root`, the docs."""
     results = ResultSet.open(folder)
-    problems = list(verify_records(folder))
+    problems = list(verify_records(folder, results.load))
     report: dict[str, Any] = {"smoke": results.settings.smoke}
     lines = []
     if not problems:
@@ -56,13 +56,13 @@ def check(folder: Path, paper: Path, root: Path | None = None) -> dict[str, Any]
     return report | {"exit": int(bool(problems)), "problems": problems, "lines": lines}
 
 
-def verify_records(folder: Path) -> Iterator[str]:
+def verify_records(folder: Path, load: Callable[[Path], Record] = load_record) -> Iterator[str]:
     paths = sorted(folder.glob(f"runs/*/{RECORD}"))
     if not paths:
         raise InputError(f"{folder} holds no finished run")
     for path in paths:
         try:
-            record = load_record(path)
+            record = load(path.parent)
         except Edited as error:
             yield str(error)
             continue

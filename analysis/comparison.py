@@ -37,7 +37,7 @@ def compare(folder: Path) -> dict[str, Any]:
     results = ResultSet.open(folder)
     if results.settings.smoke:
         raise InputError(f"{folder} holds smoke runs, which reproduce nothing")
-    if problems := list(verify_records(folder)):
+    if problems := list(verify_records(folder, results.load)):
         return {"exit": 1, "problems": problems, "lines": [f"DISAGREES {p}" for p in problems]}
     rerun, published = Runs(results, catalog.sections()), catalog.published()
     rows: dict[str, dict[str, str]] = {}  # by run id, since conditions can share a run

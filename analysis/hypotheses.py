@@ -118,10 +118,8 @@ def restricted(runs: Runs) -> Criteria:
     uniform = math.log(records[0].task.n)
     yield most([v[0] < min(uniform, *v[1:]) for v in low], "restricted loss lowest")
     yield most([v[0] > max(v[1:]) for v in high], "excluded loss highest")
-    other = s.ablation_at(
-        runs.first(s.NO_DECAY_TRACE), "restricted_loss", s.before_jump(records[0])
-    )
-    yield low[0][0] < other[0], f"{low[0][0]:.2f} against {other[0]:.2f} without decay"
+    other = s.restricted_before_jump(runs.first(s.NO_DECAY_TRACE), records[0])
+    yield low[0][0] < other, f"{low[0][0]:.2f} against {other:.2f} without decay"
 
 
 @hypothesis(5, "The leading irreps of the embedding are sufficient and necessary.")

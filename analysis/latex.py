@@ -8,13 +8,14 @@ SPECIAL = {
     "×": r"$\times$", "†": r"\dag{}", "–": "--",
     "N_eff": r"$N_\mathrm{eff}$", "t_grok": r"$t_\mathrm{grok}$", "t_memorise": r"$t_\mathrm{mem}$",
 } | {character: f"\\{character}" for character in "&%$#_{}"}  # fmt: skip
-PATTERN = re.compile(r"([ρχ])_(\d+)|" + "|".join(map(re.escape, SPECIAL)))
+MINUS = r"(?<![^\s(])-(?=\d)"  # a hyphen that starts a number
+PATTERN = re.compile("|".join([r"([ρχ])_(\d+)", MINUS, *map(re.escape, SPECIAL)]))
 
 
 def escape(text: str) -> str:
     def replace(match: re.Match[str]) -> str:
         if match[1]:
             return "$\\{}_{{{}}}$".format("rho" if match[1] == "ρ" else "chi", match[2])
-        return SPECIAL[match[0]]
+        return "$-$" if match[0] == "-" else SPECIAL[match[0]]
 
     return PATTERN.sub(replace, text)

@@ -78,8 +78,8 @@ def _losses(runs: Runs) -> Named:
         yield f"{kind}.random", partial(before_jump, f"{kind}_loss", slice(1, None))
 
     def first_seed(name: str) -> str:
-        step = s.before_jump(hypotheses.traced(runs)[0])
-        return show(s.ablation_at(runs.first(name), "restricted_loss", step)[0], 2)
+        reference = hypotheses.traced(runs)[0]
+        return show(s.restricted_before_jump(runs.first(name), reference), 2)
 
     yield "restricted.decay", partial(first_seed, "baseline")
     yield "restricted.no-decay", partial(first_seed, s.NO_DECAY_TRACE)

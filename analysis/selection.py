@@ -191,6 +191,11 @@ def ablation_at(record: Record, name: str, step: float) -> np.ndarray:
     return np.asarray(values[steps <= step][-1])
 
 
+def restricted_before_jump(record: Record, reference: Record) -> float:
+    """The leading irreps' restricted loss in one run, just before another run's jump."""
+    return float(ablation_at(record, "restricted_loss", before_jump(reference))[0])
+
+
 def last_grokked(record: Record) -> int:
     """The last ablated snapshot that passes on held-out data: a run can end in a dip."""
     steps = record["ablations"]["step"]

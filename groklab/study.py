@@ -72,7 +72,8 @@ class ResultSet:
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         self.folder, self.settings = folder, settings
-        self._records: dict[str, Record] = {}
+        self._records: dict[str, Record] = {}  # by folder name
+        self._matched: set[str] = set()  # those whose config gives that name
 
     @classmethod
     def open(cls, folder: Path) -> "ResultSet":
@@ -101,14 +102,21 @@ class ResultSet:
     def run_folder(self, run_id: str) -> Path:
         return self.folder / "runs" / run_id
 
+    def load(self, folder: Path) -> Record:
+        """The verified record in one of this set's run folders, read once."""
+        if folder.name not in self._records:
+            self._records[folder.name] = load_record(folder)
+        return self._records[folder.name]
+
     def record(self, slot: Slot) -> Record | None:
-        folder = self.run_folder(slot.run_id)
-        if slot.run_id not in self._records and (folder / RECORD).exists():
-            record = load_record(folder)
-            if record.config.run_id != slot.run_id:
+        if slot.run_id not in self._matched:
+            folder = self.run_folder(slot.run_id)
+            if not (folder / RECORD).exists():
+                return None
+            if self.load(folder).config.run_id != slot.run_id:
                 raise InputError(f"{folder / RECORD} belongs to another run. Move {folder} away.")
-            self._records[slot.run_id] = record
-        return self._records.get(slot.run_id)
+            self._matched.add(slot.run_id)
+        return self._records[slot.run_id]
 
     def slots(self, condition: Condition) -> list[Slot]:
         seeds = condition.seeds

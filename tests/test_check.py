@@ -88,6 +88,13 @@ def test_a_missing_record_fails_and_a_truncated_one_cannot_be_judged(copy, cli):
     assert cli("check")[0] == 1
 
 
+def test_a_sound_record_in_another_runs_folder_cannot_be_judged(copy, cli):
+    other = catalog.published().first("decay 0").config.run_id
+    save_run(copy / "results/published/runs" / other, BASELINE, {})
+    status, output = cli("check")
+    assert status == 2 and f"{other}/record.json belongs to another run" in output
+
+
 @pytest.mark.parametrize(
     ("shift", "expected", "verdict"),
     [(0, 0, "identical"), (4, 0, "within tolerance"), (150, 1, "outside tolerance")],

@@ -72,6 +72,11 @@ def test_names_stay_text_in_latex(tmp_path):
     assert "".join(glyphs) == name.replace(" ", "")
 
 
+def test_only_a_negative_number_gets_a_minus_sign():
+    assert escape("-0.8 (-1.1 to -0.5)") == "$-$0.8 ($-$1.1 to $-$0.5)"
+    assert escape("held-out 1e-05, top-2, --5") == "held-out 1e-05, top-2, --5"
+
+
 def test_the_skill_is_valid_and_short(tmp_path):
     (tmp_path / "groklab").mkdir()
     shutil.copy(ROOT / "SKILL.md", tmp_path / "groklab")
