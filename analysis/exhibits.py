@@ -59,7 +59,7 @@ def markdown_table(rows: Rows | None) -> str:
 def latex_table(table: Exhibit[Rows], rows: Rows | None, smoke: bool) -> str:
     caption = f"\\caption{{{escape(table.full_caption(smoke))}}}\\label{{tab:{table.name}}}"
     if not rows:
-        return f"\\begin{{table}}[tbp]\\centering\n{caption}\n\\emph{{{MISSING}}}\n\\end{{table}}\n"
+        return f"\\begin{{table}}\\centering\n{caption}\n\\emph{{{MISSING}}}\n\\end{{table}}\n"
     frame = pd.DataFrame(rows).fillna("")
     head, *body = (
         " & ".join(map(escape, row)) + r" \\" for row in [frame.columns, *frame.to_numpy()]
@@ -70,7 +70,7 @@ def latex_table(table: Exhibit[Rows], rows: Rows | None, smoke: bool) -> str:
         lines += [*top, "\\endfirsthead", *top, "\\endhead", *body, "\\bottomrule"]
         lines += ["\\end{longresults}"]
     else:
-        lines = ["\\begin{table}[tbp]\\centering\\footnotesize", caption]
+        lines = ["\\begin{table}\\centering\\footnotesize", caption]
         lines += [f"\\fit{{\\begin{{tabular}}{{l{'r' * (frame.shape[1] - 1)}}}", *top, *body]
         lines += ["\\bottomrule", "\\end{tabular}}", "\\end{table}"]
     return "\n".join(lines) + "\n"
@@ -80,7 +80,7 @@ def latex_figure(name: str, caption: str) -> str:
     """The picture is left out if its runs are missing, which is known only once it is drawn."""
     path = f"generated/figures/{name}.pdf"
     return (
-        "\\begin{figure}[tbp]\\centering\n"
+        "\\begin{figure}\\centering\n"
         f"\\IfFileExists{{{path}}}{{\\includegraphics{{{path}}}}}{{\\emph{{{MISSING}}}}}\n"
         f"\\caption{{{escape(caption)}}}\\label{{fig:{name}}}\n\\end{{figure}}\n"
     )

@@ -130,6 +130,9 @@ def _particular(runs: Runs) -> dict[str, Callable[[], str]]:
     def scored(figure: Callable[[list[Record]], str]) -> Callable[[], str]:
         return lambda: figure(records) if (records := selection.unseen(runs)) else NOT_RUN
 
+    def hits_at(step: int) -> Callable[[], str]:
+        return scored(lambda records: percent(selection.permutation_test(records, step)[0]))
+
     mlp = {f"mlp.{name}.groks": partial(groks, name) for name in outcomes.OPTIMIZERS}
     return {
         **mlp,
@@ -145,10 +148,9 @@ def _particular(runs: Runs) -> dict[str, Callable[[], str]]:
         "compute.kernels": partial(recorded, "cpu_kernels"),
         "compute.torch": partial(recorded, "torch"),
         "prediction.seeds": scored(lambda records: str(len(records))),
-        "prediction.hits": scored(lambda records: percent(selection.permutation_test(records)[0])),
-        "prediction.init": scored(
-            lambda records: percent(selection.permutation_test(records, 0)[0])
-        ),
+        "prediction.hits": hits_at(selection.EARLY_STEP),
+        "prediction.init": hits_at(0),
+        "prediction.step-100": hits_at(100),
         "prediction.p": scored(lambda records: f"{selection.permutation_test(records)[1]:.4f}"),
         "prediction.chance": scored(lambda records: percent(fmean(map(selection.chance, records)))),
         "prediction.accuracy": scored(

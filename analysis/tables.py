@@ -45,7 +45,7 @@ def event_rows(runs: Runs, names: Sequence[str]) -> Rows:
 
 for number, (name, title) in enumerate(
     {
-        "reproduction": "The baseline and two modular tasks.",
+        "reproduction": "The baseline, two modular tasks, and three conditions that we align with it.",
         "data_fraction": "The share of the table that is trained on; the baseline has 30%.",
         "weight_decay": "Weight decay by size, timing and module family; the baseline has 1 throughout.",
         "optimizers": "Learning rates and optimizers; the baseline is AdamW at 0.001.",

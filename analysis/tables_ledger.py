@@ -36,7 +36,7 @@ def _conclusions(runs: Runs) -> Rows:
 @exhibit(TABLES, columns=widths(0.04, 0.26, 0.15, 0.29, 0.1, 0.1))
 def verdicts(runs: Runs) -> Rows:
     """The sources' conclusions: whether each reproduces on its own terms, and whether it survives a
-    control. † marks a verdict from fewer seeds than planned."""
+    control."""
     return _conclusions(runs)
 
 

@@ -77,10 +77,13 @@ def draw_spectrum(axes: Axes, record: Record) -> AxesImage:
         edges, rows, power[:, 1:].T, cmap="cividis", norm=PowerNorm(0.5, 0), rasterized=True
     )
     labels, leading = record["spectrum"]["labels"], (record.summary["leading_irreps"] or [])[:6]
-    named: list[int] = []
-    for row in map(labels.index, leading):
-        named += [row] if all(abs(row - other) >= len(labels) / 30 for other in named) else []
-    axes.set_yticks(named, [irrep_name(labels[row]) for row in named], fontsize=6.5)
+    near: list[list[int]] = []  # rows too close for a label each share one
+    for row in sorted(map(labels.index, leading)):
+        if not near or row - near[-1][-1] >= len(labels) / 20:
+            near.append([])
+        near[-1].append(row)
+    names = [", ".join(irrep_name(labels[row]) for row in close) for close in near]
+    axes.set_yticks([np.mean(close) for close in near], names, fontsize=6.5)
     axes.set_ylabel("irrep")
     return mesh  # type: ignore[return-value]
 

@@ -88,10 +88,11 @@ def test_a_missing_record_fails_and_a_truncated_one_cannot_be_judged(copy, cli):
     assert cli("check")[0] == 1
 
 
-def test_a_sound_record_in_another_runs_folder_cannot_be_judged(copy, cli):
+def test_a_sound_record_in_another_runs_folder_cannot_be_judged(tmp_path, cli):
     other = catalog.published().first("decay 0").config.run_id
-    save_run(copy / "results/published/runs" / other, BASELINE, {})
-    status, output = cli("check")
+    shutil.copy(catalog.PUBLISHED / "set.json", tmp_path)
+    save_run(tmp_path / "runs" / other, BASELINE, {})
+    status, output = cli("check", "--results", tmp_path)
     assert status == 2 and f"{other}/record.json belongs to another run" in output
 
 
