@@ -183,7 +183,7 @@ def reach(runs: Runs) -> Criteria:
     """For each (one seed), the run groks after step 500 and the hit rate is above chance."""
     for name in s.REACH:
         r = runs.first(name)
-        hits = s.hit_rate(s.predict(r), m.winners(r))
+        hits = s.hits(r)
         text = f"{name}: {percent(hits)} against {percent(s.chance(r))}, t_grok {show(m.event(r))}"
         yield s.EARLY_STEP < m.event(r) < math.inf and hits > s.chance(r), text
 
@@ -225,7 +225,7 @@ def elsewhere(runs: Runs) -> Criteria:
     with N_eff at most 12 in the embedding, the head, or the first layer's output by x or by y."""
     for setting in GDN_SETTINGS:
         r = runs.first(gdn_name(setting, "rms"))
-        if m.grokked(r) and m.at(r, "n_eff", m.event(r)) > 15:
+        if m.at_grok(r, "n_eff") > 15:
             values = [
                 m.final(r, "n_eff"),
                 m.final(r, "head_n_eff"),

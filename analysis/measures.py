@@ -65,6 +65,10 @@ def at(record: Record, name: str, step: float) -> float:
     return float(np.interp(step, *series(record, name)))
 
 
+def at_grok(record: Record, name: str) -> float:
+    return at(record, name, event(record)) if grokked(record) else math.nan
+
+
 def final(record: Record, name: str) -> float:
     steps, values = series(record, name)
     return float(np.median(values[steps >= (1 - FINAL_WINDOW) * steps[-1]]))

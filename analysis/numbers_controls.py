@@ -10,13 +10,15 @@ from analysis import measures as m
 from analysis import selection as s
 from analysis.ledger import percent, show
 from analysis.tables_ledger import kernels
+from groklab import Record
 from groklab.study import NotRun, Runs
 
 Named = Iterator[tuple[str, Callable[[], str]]]
 
 
 def named(runs: Runs) -> Named:
-    for part in (_shrinkage, _annealing, _gdn, _wider_grid, _losses, _interventions, _choice):
+    parts = _shrinkage, _annealing, _gdn, _wider_grid, _losses, _interventions, _choice, _reach
+    for part in parts:
         yield from part(runs)
 
 
@@ -131,3 +133,12 @@ def _choice(runs: Runs) -> Named:
         yield f"overlap.{shared}", partial(overlap, shared)
     for shared in ("split", "init"):
         yield f"overlap.{shared}.p", partial(p_value, shared)
+
+
+def _reach(runs: Runs) -> Named:
+    def share(measure: Callable[[Record], float], name: str) -> str:
+        return percent(measure(runs.first(name)))
+
+    for name in s.REACH:
+        yield f"reach.{name}.hits", partial(share, s.hits, name)
+        yield f"reach.{name}.chance", partial(share, s.chance, name)

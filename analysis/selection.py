@@ -71,6 +71,11 @@ def hit_rate(predicted: frozenset[str], won: frozenset[str]) -> float:
     return len(predicted & won) / len(predicted)
 
 
+def hits(record: Record) -> float:
+    """The hit rate of a run's own early prediction."""
+    return hit_rate(predict(record), m.winners(record))
+
+
 def chance(record: Record) -> float:
     """The hit rate of a blind guess."""
     return len(m.winners(record)) / len(m.candidates(record.spectrum()))
@@ -86,9 +91,9 @@ def permutation_test(records: Sequence[Record], step: float = EARLY_STEP) -> tup
 
     Unlike blind guessing, that null allows for irreps that win often in every seed.
     """
-    hits = np.array([[hit_rate(predict(a, step), m.winners(b)) for b in records] for a in records])
+    rates = np.array([[hit_rate(predict(a, step), m.winners(b)) for b in records] for a in records])
     rows = np.arange(len(records))
-    null = hits[rows, np.array(list(itertools.permutations(rows)))].mean(axis=1)
+    null = rates[rows, np.array(list(itertools.permutations(rows)))].mean(axis=1)
     return float(null[0]), float(np.mean(null >= null[0] - 1e-12))
 
 

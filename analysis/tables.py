@@ -130,7 +130,7 @@ def survivors(runs: Runs) -> Rows:
             "predicted": " ".join(
                 x for x in selection.ranking(r, selection.EARLY_STEP) if x in selection.predict(r)
             ),
-            "hits": percent(selection.hit_rate(selection.predict(r), m.winners(r))),
+            "hits": percent(selection.hits(r)),
         }
         for r in runs["baseline"]
     ]

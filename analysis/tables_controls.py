@@ -9,7 +9,7 @@ from analysis import cells, controls, hypotheses, outcomes, shrinkage
 from analysis import measures as m
 from analysis import selection as s
 from analysis.exhibits import Exhibit, Rows, exhibit
-from analysis.ledger import percent, show
+from analysis.ledger import percent, show, show_all
 from analysis.tables import event_rows
 from groklab.study import Runs
 
@@ -80,14 +80,15 @@ def overlaps(runs: Runs) -> Rows:
 
 @exhibit(TABLES, 7)
 def reach(runs: Runs) -> Rows:
-    """The prediction from step 500 on other groups and depths. One seed each."""
+    """The prediction from step 500 on other groups and depths. One seed each. It picks among the
+    irreps of dimension two or more, where there are any, and never more than half of them."""
     return [
         {
             "condition": name,
             "t_grok": cells.events([r]),
             "held out at step 500": f"{m.at(r, 'test', s.EARLY_STEP):.1%}",
             "N_eff": cells.final_n_eff([r]),
-            "hit rate": percent(s.hit_rate(s.predict(r), m.winners(r))),
+            "hit rate": percent(s.hits(r)),
             "chance": percent(s.chance(r)),
         }
         for name, (r,) in cells.present(runs, s.REACH).items()
@@ -118,8 +119,8 @@ def exponents(runs: Runs) -> Rows:
 
 @exhibit(TABLES, 5)
 def pure_gdn(runs: Runs) -> Rows:
-    """Pure GDN under easier settings, beside attention. N_eff is that of the first seed at its last
-    step: in the embedding, the head, and the first layer's output averaged by x and by y."""
+    """Pure GDN under easier settings, beside attention: median and range over seeds; >N is not
+    within N steps. Muon has rate 0.02 and 30% of the data, and the others have AdamW."""
     cells.present(runs, cells.section(runs, 5, control=True))
     rows = []
     for setting, attention in controls.GDN_SETTINGS.items():
@@ -128,18 +129,34 @@ def pure_gdn(runs: Runs) -> Rows:
         }
         for label, name in names.items():
             records = runs[name]
-            r = records[0]
             rows.append({
                 "setting": setting,
                 "mixer": label,
                 "grok": cells.grok_share(records),
+                "t_memorise": cells.events(records, "t_memorise"),
                 "t_grok": cells.events(records),
-                "step": f"{r.summary['steps']:,}",
-                "embedding": show(m.final(r, "n_eff"), 1),
-                "head": show(m.final(r, "head_n_eff"), 1),
-                "by x": show(hypotheses.stream_n_eff(r, 1, "x"), 1),
-                "by y": show(hypotheses.stream_n_eff(r, 1, "y"), 1),
+                "N_eff at t_grok": cells.measured(records, partial(m.at_grok, name="n_eff")),
+                "final N_eff": cells.measured(records, partial(m.final, name="n_eff")),
             })  # fmt: skip
+    return rows
+
+
+@exhibit(TABLES, 5)
+def structure(runs: Runs) -> Rows:
+    """Where the structure is, in seed 0. N_eff of the embedding and of the head, at t_grok and
+    finally. Then, at the last step, of the first layer's output averaged by x and by y, and of the
+    second layer's averaged by the answer."""
+    names = ["baseline", "attention, GDN", "GDN, attention", "GDN, GDN"]
+    names += [controls.gdn_name(setting, "rms") for setting in controls.GDN_SETTINGS]
+    rows = []
+    for name in names:
+        r = runs.first(name)
+        row = {"condition": name, "t_grok": cells.events([r]), "run to": f"{r.summary['steps']:,}"}
+        for label, probe in (("embedding", "n_eff"), ("head", "head_n_eff")):
+            row[label] = show_all([m.at_grok(r, probe), m.final(r, probe)], 1)
+        for layer, by in ((1, "x"), (1, "y"), (2, "answer")):
+            row[f"by {by}"] = show(hypotheses.stream_n_eff(r, layer, by), 1)
+        rows.append(row)
     return rows
 
 

@@ -109,7 +109,7 @@ def kernels(runs: Runs, record: Record) -> str:
 
 @exhibit(TABLES)
 def costs(runs: Runs) -> Rows:
-    """What the finished runs cost on one core, by the kind of core that trained them. A shared run
+    """What the runs cost on one core, by the kind of core that trained them. A shared run
     counts in each of its sections and once in the total."""
     kind_of = {r.sha256: kernels(runs, r) for r in cells.distinct(runs, list(runs.slots))}
     rows = []
@@ -118,7 +118,7 @@ def costs(runs: Runs) -> Rows:
         planned = len({slot.run_id for c in conditions for slot in runs.slots[c]})
         row = {
             "section": name,
-            "runs": f"{len(records)} of {planned}",
+            "runs": str(len(records)) + f" of {planned}" * (len(records) < planned),
             "steps": f"{sum(r.summary['steps'] for r in records):,}",
         }
         for kind in sorted(set(kind_of.values()), reverse=True):
