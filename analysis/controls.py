@@ -16,6 +16,7 @@ from groklab.study import NotRun, Runs
 CLAIMS: list[Claim] = []
 
 GDN_SETTINGS = {"Muon": "Muon 0.02", "40% data": "40% data", "50% data": "50% data"}  # -> attention
+FLAT = 15  # an embedding with a larger N_eff has not collapsed
 KEY_NORMS: tuple[Literal["rms", "l2"], ...] = ("rms", "l2")
 
 
@@ -27,6 +28,26 @@ def pure_gdn(runs: Runs) -> list[Record]:
     return [
         r for setting in GDN_SETTINGS for norm in KEY_NORMS for r in runs[gdn_name(setting, norm)]
     ]
+
+
+def stopped_flat(runs: Runs) -> dict[str, list[int]]:
+    """By condition, the pure GDN seeds that grok with a flat embedding and stop soon after."""
+    found: dict[str, list[int]] = {}
+    for name in (gdn_name(setting, norm) for setting in GDN_SETTINGS for norm in KEY_NORMS):
+        for seed, r in runs.finished(name).items():
+            if r.config.stop_factor and m.at_grok(r, "n_eff") > FLAT:
+                found.setdefault(name, []).append(seed)
+    return found
+
+
+def long_name(name: str) -> str:
+    return f"{name}, long"
+
+
+def long_gdn(runs: Runs) -> list[tuple[str, Record]]:
+    """(condition, longer repeat) for each of those seeds."""
+    pure_gdn(runs)  # not tested before the controls exist
+    return [(name, r) for name in stopped_flat(runs) for r in runs[long_name(name)]]
 
 
 def d48_runs(runs: Runs) -> list[Record]:

@@ -10,7 +10,7 @@ from scipy import stats
 from analysis import measures as m
 from analysis import selection as s
 from analysis.claims_a import UNSTABLE
-from analysis.controls import GDN_SETTINGS, gdn_name
+from analysis.controls import FLAT, GDN_SETTINGS, gdn_name, long_gdn
 from analysis.ledger import HYPOTHESIS, Claim, Criteria, Test, claim, percent, show, show_all
 from analysis.reported import STUDY_A
 from analysis.shrinkage import GRIDS, exponents, grid_runs, interval
@@ -225,7 +225,7 @@ def elsewhere(runs: Runs) -> Criteria:
     with N_eff at most 12 in the embedding, the head, or the first layer's output by x or by y."""
     for setting in GDN_SETTINGS:
         r = runs.first(gdn_name(setting, "rms"))
-        if m.at_grok(r, "n_eff") > 15:
+        if m.at_grok(r, "n_eff") > FLAT:
             values = [
                 m.final(r, "n_eff"),
                 m.final(r, "head_n_eff"),
@@ -233,3 +233,12 @@ def elsewhere(runs: Runs) -> Criteria:
                 stream_n_eff(r, 1, "y"),
             ]
             yield min(values) <= 12, f"{setting}: {show_all(values, 1)}"
+
+
+@hypothesis(14, "An embedding that is flat at t_grok collapses later.")
+def later(runs: Runs) -> Criteria:
+    """Every other pure GDN control that groks with N_eff above 15 is repeated to 6 t_grok, or to
+    20,000 steps if that is sooner. Each ends with N_eff at most 12 in the embedding."""
+    for name, r in long_gdn(runs):
+        value = m.final(r, "n_eff")
+        yield value <= 12, f"{name.removeprefix('GDN, GDN, ')}, seed {r.config.seed}: {value:.1f}"
