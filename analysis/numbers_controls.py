@@ -51,13 +51,34 @@ def _annealing(runs: Runs) -> Named:
 
 
 def _gdn(runs: Runs) -> Named:
-    def grokked(key_norm: str) -> str:
-        records = [r for r in controls.pure_gdn(runs) if r.config.key_norm == key_norm]
-        return _of(list(map(m.grokked, records)))
+    def group(kind: str) -> list[Record]:
+        if kind == "attention":
+            return [r for name in controls.GDN_SETTINGS.values() for r in runs[name]]
+        if kind == "long":
+            return [r for _, r in controls.long_gdn(runs)]
+        return [r for r in controls.pure_gdn(runs) if r.config.key_norm == kind]
+
+    def grokked(kind: str) -> str:
+        return _of(list(map(m.grokked, group(kind))))
+
+    def n_eff(kind: str) -> str:
+        return cells.measured(group(kind), partial(m.at_grok, name="n_eff"))
+
+    def slowdown() -> str:
+        ratios = [
+            m.slowdown(runs[controls.gdn_name(setting, norm)], runs[attention])
+            for setting, attention in controls.GDN_SETTINGS.items()
+            for norm in controls.KEY_NORMS
+        ]
+        return cells.spread(ratios, partial(show, digits=1))
 
     yield "gdn.grokked", lambda: _of(list(map(m.grokked, controls.pure_gdn(runs))))
-    for key_norm in controls.KEY_NORMS:
-        yield f"gdn.{key_norm}.grokked", partial(grokked, key_norm)
+    yield "gdn.slowdown", slowdown
+    yield "gdn.long.runs", lambda: str(len(group("long")))
+    yield "gdn.long.collapsed", lambda: str(sum(m.final(r, "n_eff") <= 12 for r in group("long")))
+    for kind in (*controls.KEY_NORMS, "attention"):
+        yield f"gdn.{kind}.grokked", partial(grokked, kind)
+        yield f"gdn.{kind}.neff-at-grok", partial(n_eff, kind)
 
 
 def _wider_grid(runs: Runs) -> Named:

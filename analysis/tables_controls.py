@@ -143,15 +143,15 @@ def pure_gdn(runs: Runs) -> Rows:
 
 @exhibit(TABLES, 5)
 def structure(runs: Runs) -> Rows:
-    """Where the structure is, in seed 0. N_eff of the embedding and of the head, at t_grok and
-    finally. Then, at the last step, of the first layer's output averaged by x and by y, and of the
-    second layer's averaged by the answer."""
+    """Where the structure is: seed 0 of each mixer, then the longer repeats of seeds that grok with
+    a flat embedding. N_eff of the embedding and of the head, at t_grok / final. Then, at the last
+    step, of the first layer's output averaged by x and by y, and the second's by the answer."""
     names = ["baseline", "attention, GDN", "GDN, attention", "GDN, GDN"]
     names += [controls.gdn_name(setting, "rms") for setting in controls.GDN_SETTINGS]
     rows = []
-    for name in names:
-        r = runs.first(name)
-        row = {"condition": name, "t_grok": cells.events([r]), "run to": f"{r.summary['steps']:,}"}
+    for name, r in [(name, runs.first(name)) for name in names] + controls.long_gdn(runs):
+        row = {"condition": name, "seed": str(r.config.seed), "t_grok": cells.events([r])}
+        row["run to"] = f"{r.summary['steps']:,}"
         for label, probe in (("embedding", "n_eff"), ("head", "head_n_eff")):
             row[label] = show_all([m.at_grok(r, probe), m.final(r, probe)], 1)
         for layer, by in ((1, "x"), (1, "y"), (2, "answer")):
