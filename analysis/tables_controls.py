@@ -137,6 +137,7 @@ def pure_gdn(runs: Runs) -> Rows:
                 "t_grok": cells.events(records),
                 "N_eff at t_grok": cells.measured(records, partial(m.at_grok, name="n_eff")),
                 "final N_eff": cells.measured(records, partial(m.final, name="n_eff")),
+                "run to": show(m.over_seeds(records, lambda r: r.summary["steps"])),
             })  # fmt: skip
     return rows
 

@@ -1,5 +1,10 @@
 """How data, decay, the optimizer and the token mixer move the transition."""
 
+from collections.abc import Callable, Sequence
+from itertools import cycle
+from typing import Any
+
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from analysis import cells
@@ -17,9 +22,11 @@ from analysis.figures.common import (
     rate_axis,
 )
 from analysis.shrinkage import GRIDS
+from groklab import Record
 from groklab.labels import OPTIMIZERS, phrase
-from groklab.plotting import BLUE, COLOURS, N_EFF, ORANGE, random_level
-from groklab.study import Runs
+from groklab.plotting import BLUE, COLOURS, GREY, N_EFF, ORANGE, random_level
+from groklab.spectrum import effective_number
+from groklab.study import NotRun, Runs
 
 FIGURES: list[Exhibit[Figure]] = []
 EVENTS = (("t_memorise", ORANGE, T_MEMORISE), ("t_grok", BLUE, T_GROK))
@@ -105,37 +112,55 @@ def token_mixers(runs: Runs) -> Figure:
     return figure
 
 
+def _outcomes(
+    records: Sequence[Record], fields: Sequence[str], height: Callable[[Record], float]
+) -> tuple[Figure, Axes]:
+    """A mark for each run at its final held-out accuracy, coloured by these config fields."""
+    figure, (axes,) = grid(1, 1, 2.3)
+    groups: dict[str, list[Record]] = {}
+    for r in records:
+        groups.setdefault(phrase(r.config, fields), []).append(r)
+    for label, colour in zip(sorted(groups, key=lambda k: -len(groups[k])), cycle(COLOURS)):
+        axes.plot([], [], "o", color=colour, label=f"{label} ({len(groups[label])})")
+        for r in groups[label]:
+            marker = "o" if m.grokked(r) or m.memorised(r) else "x"
+            look: dict[str, Any] = {
+                "fillstyle": "full" if m.grokked(r) else "none",
+                "markersize": 4.5,
+            }
+            axes.plot(m.final(r, "test"), height(r), marker, color=colour, alpha=0.7, **look)
+    axes.set_xlabel("final held-out accuracy")
+    return figure, axes
+
+
 @exhibit(FIGURES)
 def separation(runs: Runs) -> Figure:
     """Final N_eff against final held-out accuracy for every D48 run. Filled marks grokked, hollow
     ones only memorised, and crosses never fit their training set."""
     records = d48_runs(runs)
-    figure, (axes,) = grid(1, 1, 2.3)
-    for layers, colour in zip(
-        dict.fromkeys(r.config.layers for r in records), COLOURS, strict=False
-    ):
-        chosen = [r for r in records if r.config.layers == layers]
-        axes.plot(
-            [],
-            [],
-            "o",
-            color=colour,
-            label=f"{phrase(chosen[0].config, ['layers'])} ({len(chosen)})",
-        )
-        for r in chosen:
-            marker = "o" if m.grokked(r) or m.memorised(r) else "x"
-            fill = "full" if m.grokked(r) else "none"
-            axes.plot(
-                m.final(r, "test"),
-                m.final(r, "n_eff"),
-                marker,
-                color=colour,
-                fillstyle=fill,
-                markersize=4.5,
-                alpha=0.7,
-            )
+    figure, axes = _outcomes(records, ["layers"], lambda r: m.final(r, "n_eff"))
     random_level(axes, records[0].spectrum().group)
-    axes.set(xlabel="final held-out accuracy", ylabel=f"final {N_EFF}")
+    axes.set_ylabel(f"final {N_EFF}")
+    figure.legend(loc="outside right center")
+    return figure
+
+
+@exhibit(FIGURES, 1, 6, 7)
+def separation_elsewhere(runs: Runs) -> Figure:
+    """Final N_eff, as a share of a random embedding's, for every run on another group (division
+    mod 97 is none). Filled marks generalised, hollow ones only memorised, and crosses never fit
+    their training set."""
+
+    def share(r: Record) -> float:
+        return m.final(r, "n_eff") / float(effective_number(r.spectrum().group.random_power))
+
+    task = runs.first("baseline").config.task
+    everything = cells.distinct(runs, list(runs.slots))
+    if not (records := [r for r in everything if r["spectrum"] and r.config.task != task]):
+        raise NotRun("other groups")
+    figure, axes = _outcomes(records, ["task", "model"], share)
+    axes.axhline(1, color=GREY, linestyle=":", label="random embedding")
+    axes.set(ylabel=f"final {N_EFF} / random", ylim=(0, None))
     figure.legend(loc="outside right center")
     return figure
 

@@ -1,0 +1,26 @@
+"""What the paper assumes of the published runs, beyond their verdicts."""
+
+from matplotlib.figure import Figure
+
+from analysis import controls
+from groklab import catalog, plotting
+
+
+def test_every_gdn_that_groks_flat_is_continued_well_past_it():
+    runs = catalog.published()
+    longer = {(name, r.config.seed): r for name, r in controls.long_gdn(runs)}
+    assert longer
+    for name in (controls.gdn_name(s, k) for s in controls.GDN_SETTINGS for k in ("rms", "l2")):
+        for seed, short in runs.finished(name).items():
+            t_grok, long = short.summary["t_grok"], longer.get((name, seed), short)
+            if t_grok and short.spectrum(t_grok).n_eff > 16:
+                assert long.summary["steps"] >= 3 * t_grok
+            seen = short["curves"]["test_correct"]
+            assert long["curves"]["test_correct"][: len(seen)] == seen
+
+
+def test_neighbouring_irreps_share_a_label_and_none_is_lost():
+    axes = Figure().subplots()
+    plotting.draw_spectrum(axes, catalog.published().first("baseline"))
+    labels = [label.get_text() for label in axes.get_yticklabels()]
+    assert labels == ["parity", "$ρ_{2}$", "$ρ_{18}$, $ρ_{19}$"]
