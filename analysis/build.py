@@ -35,7 +35,7 @@ def build(runs: Runs, paper: Path, root: Path | None = None) -> int:
                 documents.update_quotes(path, text.quotable)
             write_atomically(root / "analysis" / "walkthrough.ipynb", notebook.text())
         print(f"Wrote tables, figures, macros and {generated / 'report.md'}")
-        for problem in [] if text.smoke else text.flipped:
+        for problem in [] if text.smoke else text.warnings:
             print(f"warning: {problem}", file=sys.stderr)
         if not shutil.which("latexmk"):
             print(f"No PDF, since latexmk is not installed. On Debian: apt-get install {PACKAGES}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from analysis import measures as m
-from analysis.checking import verify_records
+from analysis.checking import SHOWN, verify_records
 from analysis.ledger import show
 from groklab import InputError, Record, catalog
 from groklab.study import ResultSet, Runs
@@ -53,10 +53,11 @@ def compare(folder: Path) -> dict[str, Any]:
     counts = Counter(row["status"] for row in rows.values())
     if not counts[IDENTICAL] + counts[WITHIN] + counts[OUTSIDE]:
         raise InputError(f"none of the runs in {folder} has a published twin to compare it with")
-    lines = [
-        f"{r['status']:<18} {r['run']}  {r['detail']}".rstrip()
-        for r in sorted(rows.values(), key=lambda r: r["status"] != NOT_RUN)
-    ]
+    listed = sorted(rows.values(), key=lambda r: r["status"] != NOT_RUN)
+    if counts[NOT_RUN] > SHOWN:
+        rest = {"status": NOT_RUN, "run": f"{counts[NOT_RUN]} runs", "detail": "--json names them"}
+        listed[: counts[NOT_RUN]] = [rest]
+    lines = [f"{r['status']:<18} {r['run']}  {r['detail']}".rstrip() for r in listed]
     totals = {
         status: counts[status] for status in (IDENTICAL, WITHIN, OUTSIDE, NOT_RUN, UNPUBLISHED)
     }

@@ -120,7 +120,8 @@ def exponents(runs: Runs) -> Rows:
 @exhibit(TABLES, 5)
 def pure_gdn(runs: Runs) -> Rows:
     """Pure GDN under easier settings, beside attention: median and range over seeds; >N is not
-    within N steps. Muon has rate 0.02 and 30% of the data, and the others have AdamW."""
+    within N steps. Muon has rate 0.02 and 30% of the data, and the others have AdamW. N_eff at
+    t_grok is interpolated between probes."""
     cells.present(runs, cells.section(runs, 5, control=True))
     rows = []
     for setting, attention in controls.GDN_SETTINGS.items():

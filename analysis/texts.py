@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from typing import Any
 
 from analysis import documents, exhibits, tables, tables_controls, tables_ledger
 from analysis.figures import FIGURES
@@ -42,11 +43,27 @@ class Texts:
     @cached_property
     def flipped(self) -> list[str]:
         """Where the prose says `\\relies{claim}{verdict}` and the ledger now says otherwise."""
+        return [problem for _, problem in self._unmet()]
+
+    @property
+    def warnings(self) -> list[str]:
+        """`flipped`, with the claims that a partial set cannot settle gathered into one line."""
+        unmet = self._unmet()
+        unsettled = {e["id"]: None for e, _ in unmet if e["provisional"] or not e["criteria"]}
+        note = f"too few runs to settle what the prose says of {', '.join(unsettled)}"
+        return [problem for e, problem in unmet if e["id"] not in unsettled] + [note] * bool(
+            unsettled
+        )
+
+    def _unmet(self) -> list[tuple[dict[str, Any], str]]:
         return [
-            f"paper/{path.name} relies on {id} being {verdict!r}, but it is {self.entries[id]['verdict']!r}"
+            (
+                entry,
+                f"paper/{path.name} relies on {id} being {verdict!r}, but it is {entry['verdict']!r}",
+            )
             for path in sorted(catalog.ROOT.glob("paper/*.tex"))
             for id, verdict in dict.fromkeys(RELIES.findall(documents.read_text(path)))
-            if self.entries[id]["verdict"] != verdict
+            if (entry := self.entries[id])["verdict"] != verdict
         ]
 
     @property

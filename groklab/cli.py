@@ -1,7 +1,10 @@
 """The command line. Exit 0: done, or agrees. 1: a run failed, or disagrees. 2: cannot tell."""
 
+import signal
 import sys
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 
 import tyro
 
@@ -39,7 +42,12 @@ def run_section(section: Section) -> int:
 def _guarded(command: Callable[[], int]) -> int:
     catalog.make_importable()
     try:
-        return command()
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                # A background job ignores SIGINT, so `kill` must stop it as cleanly as Ctrl-C.
+                before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+                stack.callback(signal.signal, signal.SIGTERM, before)
+            return command()
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
     except OSError as error:

@@ -69,6 +69,7 @@ def run_plan(
                 if step and slot.run_id in resuming:
                     resuming.remove(slot.run_id)
                     meter.restart()
+                    meter.say(f"resumed: {slot.name}: now at step {step}")
             meter.show(done, total, f"{len(slots) - len(waiting)}/{len(slots)} runs")
 
             if not running:

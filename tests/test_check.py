@@ -7,8 +7,10 @@ import shutil
 import pytest
 from conftest import ROOT
 
+from analysis.texts import Texts
 from groklab import Record, catalog
 from groklab.records import load_provenance, save_run, summarise
+from groklab.study import ResultSet, Runs, Settings
 
 BASELINE = catalog.published().first("baseline")
 RUN = f"runs/{BASELINE.config.run_id}"
@@ -79,6 +81,17 @@ def test_each_edited_number_is_named_with_its_file(copy, cli):
         assert any(name in problem and value in problem for problem in problems), name
 
 
+def test_a_build_names_a_flipped_verdict_and_gathers_unsettled_ones(copy, tmp_path):
+    (copy / "paper/more.tex").write_text(r"\relies{A1}{not reproduced}")
+    assert Texts(catalog.published()).warnings == [
+        "paper/more.tex relies on A1 being 'not reproduced', but it is 'reproduced'"
+    ]
+    save_run(tmp_path / RUN, BASELINE, {})
+    one_run = Runs(ResultSet(tmp_path, Settings("bf16")), catalog.sections())
+    (warning,) = Texts(one_run).warnings
+    assert warning.startswith("too few runs") and "A1," in warning and "H1," in warning
+
+
 def test_a_missing_record_fails_and_a_truncated_one_cannot_be_judged(copy, cli):
     path = copy / "results/published" / RUN / "record.json"
     path.write_text("{")
@@ -115,6 +128,7 @@ def test_a_partial_rerun(tmp_path, cli, shift, expected, verdict):
     report = json.loads(output)
     assert (status, report["whole"], report["counts"][verdict]) == (expected, False, 1)
     assert report["counts"]["not run"] == len(report["runs"]) - 1
+    assert [line[:18].strip() for line in report["lines"][:-1]] == ["not run", verdict]
 
 
 def test_a_claims_command_retrains_its_runs_and_no_others(cli):

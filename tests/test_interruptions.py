@@ -56,21 +56,23 @@ def gone(processes):
 def test_kill_9_and_ctrl_c_leave_no_orphan_and_end_on_the_same_bytes(sweep, tmp_path):
     command, expected = sweep
     rng, results = random.Random(0), tmp_path / "results/local"
-    for how in ("everything", "parent alone", "ctrl-c", "everything"):
+    polite = {"ctrl-c": signal.SIGINT, "kill": signal.SIGTERM}
+    for how in ("everything", "parent alone", "ctrl-c", "kill"):
         before = records_in(results)
         with started([*command, "--jobs", "1"], tmp_path) as process:
             wait_until_training(tmp_path)
             time.sleep(rng.uniform(0, 0.4))
             children = psutil.Process(process.pid).children(recursive=True)
-            send = os.kill if how == "parent alone" else os.killpg
-            send(process.pid, signal.SIGINT if how == "ctrl-c" else signal.SIGKILL)
+            send = os.kill if how in ("parent alone", "kill") else os.killpg
+            send(process.pid, polite.get(how, signal.SIGKILL))
             assert children and gone(children)
             output = process.communicate()[0]
-        if how == "ctrl-c":
+        if how in polite:
             assert (
                 process.returncode == 130
                 and "same command to resume" in output
                 and "Traceback" not in output
+                and "leaked" not in output
             )
         assert before.items() <= records_in(results).items() <= expected.items()
         assert all(map(load_record, results.glob("runs/*/record.json")))

@@ -13,7 +13,8 @@ def test_every_gdn_that_groks_flat_is_continued_well_past_it():
     for name in (controls.gdn_name(s, k) for s in controls.GDN_SETTINGS for k in ("rms", "l2")):
         for seed, short in runs.finished(name).items():
             t_grok, long = short.summary["t_grok"], longer.get((name, seed), short)
-            if t_grok and short.spectrum(t_grok).n_eff > 16:
+            around = (t_grok, t_grok + short.config.probe_every) if t_grok else ()
+            if around and all(short.spectrum(step).n_eff > 15 for step in around):
                 assert long.summary["steps"] >= 3 * t_grok
             seen = short["curves"]["test_correct"]
             assert long["curves"]["test_correct"][: len(seen)] == seen
