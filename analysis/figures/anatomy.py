@@ -10,7 +10,6 @@ from analysis.claims_a import ALIGNED
 from analysis.exhibits import Exhibit, exhibit
 from analysis.figures.common import (
     T_GROK,
-    curves,
     grid,
     labelled,
     legend_above,
@@ -64,8 +63,11 @@ def collapse(runs: Runs) -> Figure:
     """N_eff of every baseline seed over time, and against its held-out accuracy."""
     records = runs["baseline"]
     figure, (left, right) = grid(1, 2, 2.2)
-    curves(left, runs, [reported.LONG], "n_eff")
-    left.lines[0].set(color=BLACK, label="seed 0, long run")
+    for long in runs.finished(reported.LONG).values():
+        label = f"seed {long.config.seed}, long run"
+        left.plot(*long.probe("n_eff"), color=BLACK, linewidth=0.6, label=label)
+    random_level(left, records[0].spectrum().group)
+    left.set_ylabel(N_EFF)
     seed_lines(left, records, "n_eff", "seeds", color=BLUE)
     step_axis(left, cells.distinct(runs, ["baseline", reported.LONG]))
     left.legend(loc="lower left")
