@@ -33,6 +33,7 @@ def run_plan(
     elsewhere: dict[str, float] = {}  # run id -> when another command was last seen training it
     running: dict[Future[Any], Slot] = {}
     resuming: set[str] = set()  # run ids that have not yet said how far they had come
+    starting = True  # until a worker has taken a step: its start-up is no measure of pace
     costs: dict[str, Cost] = {}
     slots: dict[str, Slot] = {}
 
@@ -66,6 +67,9 @@ def run_plan(
                 steps, seconds = costs[slot.run_id]
                 step = workers.step(future)
                 done += seconds * min(1, step / max(steps, 1))
+                if step and starting:
+                    starting = False
+                    meter.restart()
                 if step and slot.run_id in resuming:
                     resuming.remove(slot.run_id)
                     meter.restart()
