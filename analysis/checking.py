@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -24,9 +25,11 @@ def check(folder: Path, paper: Path, root: Path | None = None) -> dict[str, Any]
     problems = list(verify_records(folder, results.load))
     report: dict[str, Any] = {"smoke": results.settings.smoke}
     lines = []
+    missing: list[str] = []
     if not problems:
         runs = Runs(results, catalog.sections())
         expected, text = summaries(runs), texts.Texts(runs)
+        missing = text.missing
         for name, content in expected.items():
             stored = read_json(folder / name, "Restore it, or run `groklab all` again.")
             problems += [f"{folder / name}: {d}" for d in _differences(stored, content, "")]
@@ -45,6 +48,11 @@ def check(folder: Path, paper: Path, root: Path | None = None) -> dict[str, Any]
         ]
     lines += [f"DISAGREES {problem}" for problem in problems[:SHOWN]]
     lines += [f"... and {len(problems) - SHOWN} more"] * (len(problems) > SHOWN)
+    if problems and missing and root:
+        lines.append(
+            f"Planned runs with no record: {len(missing)}, such as {missing[0]!r}. Restore them, or "
+            "train and publish them with `groklab all --publish --no-snapshots`."
+        )
     if not problems:
         lines.append(
             "OK: summaries, verdicts, tables, macros and quoted numbers follow from the records."
@@ -86,12 +94,13 @@ def _differences(stored: Any, expected: Any, where: str) -> Iterator[str]:
         yield f"{where} is {stored!r:.80}, but the records give {expected!r:.80}"
 
 
-def _compare_text(path: Path, expected: str) -> list[str]:
-    lines = zip_longest(
-        documents.read_text(path, REBUILD).splitlines(), expected.splitlines(), fillvalue=""
+def _compare_text(path: Path, expected: str) -> Iterator[str]:
+    """Lines are aligned first, so that one added or lost does not implicate all that follow."""
+    stored, ours = (
+        [" ".join(line.split()) for line in text.splitlines()]
+        for text in (documents.read_text(path, REBUILD), expected)
     )
-    return [
-        f"{path}:{number} has {ours.strip()!r}, but the records give {theirs.strip()!r}"
-        for number, (ours, theirs) in enumerate(lines, start=1)
-        if ours.split() != theirs.split()
-    ]
+    for _, start, end, i, j in SequenceMatcher(None, stored, ours, autojunk=False).get_opcodes():
+        for offset, (a, b) in enumerate(zip_longest(stored[start:end], ours[i:j], fillvalue="")):
+            if a != b:
+                yield f"{path}:{min(start + offset, end) + 1} has {a!r}, but the records give {b!r}"

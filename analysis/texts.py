@@ -22,7 +22,8 @@ class Texts:
         self.ledger = ledger(runs)
         self.entries = {entry["id"]: entry for part in self.ledger.values() for entry in part}
         slots = {slot.run_id: slot for slot in runs.all_slots()}.values()
-        self.planned, self.finished = len(slots), sum(bool(runs.results.record(s)) for s in slots)
+        self.missing = [slot.name for slot in slots if not runs.results.record(slot)]
+        self.planned, self.finished = len(slots), len(slots) - len(self.missing)
 
     @cached_property
     def numbers(self) -> dict[str, Number]:

@@ -7,6 +7,7 @@ import shutil
 import pytest
 from conftest import ROOT
 
+from analysis.checking import _compare_text
 from analysis.texts import Texts
 from groklab import Record, catalog
 from groklab.records import load_provenance, save_run, summarise
@@ -81,6 +82,15 @@ def test_each_edited_number_is_named_with_its_file(copy, cli):
         assert any(name in problem and value in problem for problem in problems), name
 
 
+def test_a_lost_or_added_line_is_one_disagreement(tmp_path):
+    path = tmp_path / "macros.tex"
+    path.write_text("a\nc\nd\nextra\ne\n")
+    assert list(_compare_text(path, "a\nb\nc\nd\ne\n")) == [
+        f"{path}:2 has '', but the records give 'b'",
+        f"{path}:4 has 'extra', but the records give ''",
+    ]
+
+
 def test_a_build_names_a_flipped_verdict_and_gathers_unsettled_ones(copy, tmp_path):
     (copy / "paper/more.tex").write_text(r"\relies{A1}{not reproduced}")
     assert Texts(catalog.published()).warnings == [
@@ -98,7 +108,8 @@ def test_a_missing_record_fails_and_a_truncated_one_cannot_be_judged(copy, cli):
     status, output = cli("check", "--json")
     assert (status, json.loads(output)["status"]) == (2, "cannot tell")
     path.unlink()
-    assert cli("check")[0] == 1
+    status, output = cli("check")
+    assert status == 1 and "Planned runs with no record: 1, such as 'baseline, seed 0'" in output
 
 
 def test_a_sound_record_in_another_runs_folder_cannot_be_judged(tmp_path, cli):
