@@ -136,7 +136,8 @@ def _outcomes(
 @exhibit(FIGURES)
 def separation(runs: Runs) -> Figure:
     """Final N_eff against final held-out accuracy for every D48 run. Filled marks grokked, hollow
-    ones only memorised, and crosses never fit their training set."""
+    ones only memorised, and crosses never fit their training set. Final is the median over the last
+    fifth of a run, so one that groks just before its budget has a low accuracy here."""
     records = d48_runs(runs)
     figure, axes = _outcomes(records, ["layers"], lambda r: m.final(r, "n_eff"))
     random_level(axes, records[0].spectrum().group)
@@ -148,8 +149,8 @@ def separation(runs: Runs) -> Figure:
 @exhibit(FIGURES, 1, 6, 7)
 def separation_elsewhere(runs: Runs) -> Figure:
     """Final N_eff, as a share of a random embedding's, for every run on another group (division
-    mod 97 is none). Filled marks generalised, hollow ones only memorised, and crosses never fit
-    their training set."""
+    mod 97 is not a group). Filled marks generalised, hollow ones only memorised, and crosses never
+    fit their training set."""
 
     def share(r: Record) -> float:
         return m.final(r, "n_eff") / float(effective_number(r.spectrum().group.random_power))
