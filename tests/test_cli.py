@@ -1,6 +1,7 @@
 import os
 import sys
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,9 @@ import torch
 from conftest import ROOT, flags, records_in, shell, tiny
 
 from groklab import catalog, machine
+from groklab.commands import sections
 from groklab.machine import available_cores
+from groklab.study import Condition, ResultSet, Section, Settings
 
 NO_CUDA = pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA is present")
 
@@ -118,3 +121,19 @@ def test_jobs_respect_affinity():
         assert available_cores() == 1
     finally:
         os.sched_setaffinity(0, allowed)
+
+
+def test_publishing_includes_the_runs_that_its_results_call_for(tmp_path, monkeypatch):
+    def follow_ups(runs):
+        if runs.finished("first"):
+            yield Condition("second", tiny(lr=0.01), [0], follows="first")
+
+    section = Section(
+        "tiny", "Is it all there?", [Condition("first", tiny(), [0])], None, follow_ups
+    )
+    ResultSet.create(tmp_path, Settings("fp32"))
+    monkeypatch.setattr(catalog, "PUBLISHED", tmp_path)
+    monkeypatch.setattr(catalog, "sections", lambda: (section,))
+    monkeypatch.setattr(catalog, "published", cache(catalog.published.__wrapped__))
+    assert sections.run_one(section, sections.Options(publish=True, jobs=1)) == 0
+    assert [record.config.lr for record in catalog.published()["second"]] == [0.01]

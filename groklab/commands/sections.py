@@ -101,6 +101,8 @@ def _train(sections: Sequence[Section], options: Options) -> int:
         plan()  # a damaged record stops the command before anything is written
         ResultSet.create(folder, results.settings)
         failed = run_plan(plan, results, workers, Estimator(options.smoke))
+    if options.publish:
+        catalog.published.cache_clear()  # the new records may have added runs to its plan
 
     for name, reason in failed.items():
         print(f"FAILED {name}: {reason}", file=sys.stderr)
