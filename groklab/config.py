@@ -160,7 +160,10 @@ class RunConfig:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "RunConfig":
         if unknown := set(values) - {field.name for field in fields(cls)}:
-            raise InputError(f"unknown config fields: {', '.join(sorted(unknown))}")
+            raise InputError(
+                f"unknown config fields: {', '.join(sorted(unknown))}. If this is a stored run, "
+                "another version of groklab wrote it: use that version, or another results folder."
+            )
         implied: dict[str, Any] = {
             k: None for k in ("split_seed", "init_seed") if values.get(k) == values.get("seed")
         }

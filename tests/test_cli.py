@@ -104,7 +104,9 @@ def test_a_section_runs_alone_from_another_folder_and_skips_finished_runs(tmp_pa
         "à moi",
     ]
     shell(*command, "--no-snapshots", cwd=tmp_path)
-    assert len(records_in(tmp_path / "à moi")) == 7 and not list(tmp_path.rglob("*.safetensors"))
+    conditions = catalog.published().names["02_data_fraction"]
+    assert len(records_in(tmp_path / "à moi")) == len(conditions)
+    assert not list(tmp_path.rglob("*.safetensors"))
     assert '"smoke": true' in (tmp_path / "à moi/02_data_fraction.json").read_text()
     times = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("record.json")}
     shell(*command, cwd=tmp_path)
