@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 import time
@@ -23,6 +24,11 @@ TINY = {
     "warmup": 2,
     "precision": "fp32",
 }
+
+
+def pytest_configure():
+    # A background job ignores SIGINT, and so would the commands to which tests send Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def tiny(**changes):
