@@ -40,7 +40,7 @@ def textbook(config: RunConfig) -> Callable[[], object]:
 
 def without_kernels(config: RunConfig) -> Callable[[], object]:
     trainer = Trainer(config)
-    trainer.compiled = None
+    trainer.compiled = trainer.direct = None
     return trainer.advance
 
 

@@ -139,18 +139,29 @@ class Linked(NamedTuple):
         self, number: int, team: object, memory: Tensor, tensors: Mapping[Hashable, Tensor]
     ) -> None:
         """One stage. `memory` is fp32, and the tensors must be as the program describes them."""
+        self.bound(number, team, memory, tensors)()
+
+    def bound(
+        self, number: int, team: object, memory: Tensor, tensors: Mapping[Hashable, Tensor]
+    ) -> Callable[[], None]:
+        """`run`, to be called any number of times while the tensors stay where they are."""
         stage = self.stages[number]
         addresses = [0, memory.data_ptr(), *(tensors[name].data_ptr() for name in stage.names)]
         words = stage.words + np.array(addresses)[stage.bases]
         start = done = words.ctypes.data
+        calls: list[Callable[[], object]] = []
         for word, function, views in stage.callbacks:
-            self.library.run(team, done, done := start + 8 * word)
+            calls.append(partial(self.library.run, team, done, done := start + 8 * word))
             first, *second = (
                 partial(function, tensors, *(memory.as_strided(*view) for view in part))
                 for part in views
             )
-            if second:
-                side_by_side(self.library, team, first, *second)
-            else:
-                first()
-        self.library.run(team, done, start + words.nbytes)
+            both = partial(side_by_side, self.library, team, first, *second)
+            calls.append(both if second else first)
+        calls.append(partial(self.library.run, team, done, start + words.nbytes))
+
+        def run(_alive: object = (words, memory, tensors)) -> None:
+            for call in calls:
+                call()
+
+        return run

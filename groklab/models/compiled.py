@@ -58,11 +58,20 @@ class Compiled:
             for p, shape in zip(parameters.values(), self.shapes.values(), strict=True)
         ):
             return None
-        if (key := (len(x), backward)) not in self.programs:
-            with own_defaults():
-                self.programs[key] = self._proven(*key)
-        program = self.programs[key]
+        program = self.program(len(x), backward)
         return None if program is None else self._run(program, model, x, y, parameters)
+
+    def program(self, batch: int, backward: bool) -> Linked | None:
+        if (batch, backward) not in self.programs:
+            with own_defaults():
+                self.programs[batch, backward] = self._proven(batch, backward)
+        return self.programs[batch, backward]
+
+    def memory_for(self, program: Linked) -> Tensor:
+        """It goes back to `spare` when no pass needs it any more."""
+        memory, self.spare = self.spare, torch.empty(0)
+        with torch.inference_mode(False):
+            return memory if 4 * len(memory) >= program.bytes else torch.empty(program.bytes // 4)
 
     def _run(
         self,
@@ -96,11 +105,8 @@ class Compiled:
         return program if all(map(torch.equal, ours, theirs)) else None
 
     def forward(self, program: Linked, tensors: dict[Any, Any]) -> tuple[Tensor, Tensor]:
-        """The logits, and the memory, which goes back to `spare` when no pass needs it any more."""
-        memory, self.spare = self.spare, torch.empty(0)
-        if 4 * len(memory) < program.bytes:
-            with torch.inference_mode(False):
-                memory = torch.empty(program.bytes // 4)
+        """The logits, and the memory that holds the pass."""
+        memory = self.memory_for(program)
         tensors["logits"] = torch.empty(len(tensors["x"]), len(tensors["W_U"]))
         program.run(0, self.team, memory, tensors)
         return tensors.pop("logits"), memory

@@ -4,8 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -37,23 +36,36 @@ def decay_is_on(config: RunConfig, step: int) -> bool:
     return config.decay_start <= step and (config.decay_stop is None or step < config.decay_stop)
 
 
-def _adamw_in_halves(part: torch.optim.Optimizer, both: Both) -> None:
-    """The kernel of `part.step()`, which takes each tensor alone, without its slow preparations."""
+class _Half:
+    """Some of a group of fused AdamW: the kernel of `step()`, without its slow preparations.
 
-    def kernel(group: dict[str, Any], parameters: list[Tensor]) -> Callable[[], None]:
-        states = [part.state[parameter] for parameter in parameters]
-        means, squares, steps = ([s[k] for s in states] for k in ("exp_avg", "exp_avg_sq", "step"))
-        gradients, (beta1, beta2) = [cast(Tensor, p.grad) for p in parameters], group["betas"]
-        torch._foreach_add_(steps, 1)
-        return partial(
-            torch.no_grad()(torch._fused_adamw_), parameters, gradients, means, squares, [], steps,
-            lr=group["lr"], beta1=beta1, beta2=beta2, weight_decay=group["weight_decay"],
-            eps=group["eps"], amsgrad=False, maximize=False,
+    It takes each tensor alone, so two halves may run side by side.
+    """
+
+    def __init__(self, part: torch.optim.Optimizer, group: dict[str, Any], members: slice) -> None:
+        self.group, self.parameters = group, group["params"][members]
+        self.means, self.squares, self.steps = (
+            [part.state[parameter][key] for parameter in self.parameters]
+            for key in ("exp_avg", "exp_avg_sq", "step")
+        )
+
+    @torch.no_grad()
+    def __call__(self) -> None:
+        if not self.parameters:
+            return
+        group, gradients = self.group, [parameter.grad for parameter in self.parameters]
+        torch._foreach_add_(self.steps, 1)
+        torch._fused_adamw_(
+            self.parameters, gradients, self.means, self.squares, [], self.steps,
+            lr=group["lr"], beta1=group["betas"][0], beta2=group["betas"][1],
+            weight_decay=group["weight_decay"], eps=group["eps"], amsgrad=False, maximize=False,
         )  # fmt: skip
 
+
+def _halves(part: torch.optim.Optimizer) -> Iterator[tuple[_Half, _Half]]:
     for group in part.param_groups:
-        members, half = group["params"], len(group["params"]) // 2
-        both(kernel(group, members[half:]), kernel(group, members[:half]) if half else lambda: None)
+        half = len(group["params"]) // 2
+        yield _Half(part, group, slice(half, None)), _Half(part, group, slice(half))
 
 
 class _Group(dict[str, Any]):
@@ -95,6 +107,7 @@ class Optimizer:
             for kind, members in groups.items()
         ]
         self.updates = 0
+        self.halves: dict[torch.optim.Optimizer, list[tuple[_Half, _Half]]] = {}
 
     def _assign(self, name: str, parameter: Tensor) -> tuple[str, float, float]:
         config, family = self.config, FAMILIES[self.modules[name]]
@@ -157,7 +170,10 @@ class Optimizer:
                 lr, decay = group["peak"]
                 group["lr"], group["weight_decay"] = lr * factor, decay if decaying else 0.0
             if both and self._is_routine(part):
-                _adamw_in_halves(part, both)
+                if part not in self.halves:
+                    self.halves[part] = list(_halves(part))
+                for pair in self.halves[part]:
+                    both(*pair)
                 continue
             # Muon orthogonalises in bf16, whatever the run's precision.
             with bf16_products() if isinstance(part, torch.optim.Muon) else nullcontext():
@@ -204,6 +220,7 @@ class Optimizer:
     def load_state(self, tensors: dict[str, Tensor], places: dict[str, str] | None = None) -> None:
         """`places` are those of the optimizer that saved it, if it grouped its parameters otherwise."""
         moved = {places[name]: place for name, place in self.places().items()} if places else {}
+        self.halves.clear()  # the state's tensors and groups are replaced
         states = [part.state_dict() for part in self.parts]
         for name, value in tensors.items():
             place, _, key = name.rpartition("/")

@@ -52,12 +52,16 @@ class Plugin(str):
         """For a legend: Lion(beta=0.9)"""
         return self.name + self._part("arguments")
 
+    @property
+    def shipped(self) -> bool:
+        return self._part("name") in SHIPPED
+
     def does_the_same(self, other: "Plugin") -> bool:
         """True also for the same source in another module, as when a script is later imported."""
         return (self.label, self._part("hash")) == (other.label, other._part("hash"))
 
     def load(self) -> Callable[..., Any]:
-        if self._part("name") in SHIPPED:
+        if self.shipped:
             return _with_arguments(_find(SHIPPED[self.name][0]), self._part("arguments"))
         if self.function is None:
             raise InputError(

@@ -1,5 +1,6 @@
 """A run's whole state, and the one step that advances it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from groklab.measure.interventions import editable, flatten_spectrum, scale_irre
 from groklab.measure.logbook import Logbook
 from groklab.models import build_model, logits_of, measuring, symbol_matrix
 from groklab.models.compiled import Compiled, using
+from groklab.models.direct import Direct
 from groklab.store.snapshots import load_weights
 from groklab.training.capture import capture, restore
 from groklab.training.config import RunConfig
@@ -47,6 +49,9 @@ class Trainer:
         embedded = symbol_matrix(self.model, "W_E", self.task.n) is not None
         self.logbook = Logbook(config, self.split, embedded=embedded)
         self.compiled = self._compile()
+        # A probe gets copies. Any other part of a user's may keep a gradient, or move a parameter.
+        own = all(role == "probes" or plugin.shipped for role, plugin in config.plugins)
+        self.direct = Direct(self.compiled, self.model) if self.compiled and own else None
 
     def _compile(self) -> Compiled | None:
         config, dtype = self.config, DTYPES[self.config.precision]
@@ -90,26 +95,43 @@ class Trainer:
             targets, factor = config.scale_irreps, config.scale_factor
             scale_irreps(self.task, self.model, targets, factor, config.shuffle_seed)
 
-    def batch_loss(self) -> Tensor:
+    def _draw(self) -> tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]:
+        """A batch's x and y, and its loss as a function of their logits."""
         rows, weights = self.sampler.draw(self.step), None
         # A user's model or loss may mix rows, as batch normalisation does, so it sees them as drawn.
         if self.sampler.replacement and not {"model", "loss"} & self.roles:
             rows, weights = merge_repeats(rows)
         x, y, answer = self.split.train.index_select(1, rows.to(self.config.device))
+
+        def loss_at(logits: Tensor) -> Tensor:
+            if weights is None:
+                return mean(self.loss, logits, answer)
+            losses = self.loss(logits, answer)
+            return losses @ weights.to(losses)
+
+        return x, y, loss_at
+
+    def _logits(self, x: Tensor, y: Tensor) -> Tensor:
         with using(self.compiled):
-            logits = logits_of(self.model, x, y, DTYPES[self.config.precision])
-        if weights is None:
-            return mean(self.loss, logits, answer)
-        losses = self.loss(logits, answer)
-        return losses @ weights.to(losses)
+            return logits_of(self.model, x, y, DTYPES[self.config.precision])
+
+    def batch_loss(self) -> Tensor:
+        x, y, loss_at = self._draw()
+        return loss_at(self._logits(x, y))
+
+    def _backward(self) -> Tensor:
+        x, y, loss_at = self._draw()
+        loss = self.direct.backward(x, y, loss_at) if self.direct else None
+        if loss is None:
+            (loss := loss_at(self._logits(x, y))).backward()
+        return loss
 
     def advance(self) -> float:
         """Take one step and return its batch's loss."""
         config = self.config
         self._reseed("step")
         with blame("loss", config.loss), blame("model", config.model):
-            loss = self.batch_loss()
-            loss.backward()
+            loss = self._backward()
         if self.filter is not None:
             with blame("gradient_filter", config.gradient_filter), torch.no_grad():
                 if self.filter(self.model) is not None:

@@ -37,6 +37,7 @@ MODELS = [
     {"layers": ("attention",), "d_model": 384},
     {"layers": ("attention",) * 3, "sampler": "epochs", "batch_size": 50},
     {"layers": ("gdn", "attention"), "optimizer": "muon"},
+    {"gradient_filter": "grokfast_ma(window=3)", "scale_irreps": ("rho_1",), "scale_factor": 2.0},
 ]
 
 
@@ -224,7 +225,7 @@ def test_hooks_are_called_and_passes_may_overlap_or_repeat(made):
         theirs.compiled, calls = None, []
         assert all(map(torch.equal, gradients(ours), gradients(theirs)))
         ours.model.blocks[0].mlp_post.register_forward_hook(lambda *_: calls.append(1))
-        ours.advance()
+        ours.batch_loss()
     assert calls == [1]
 
 
