@@ -17,6 +17,7 @@ from groklab.report import words
 from groklab.report.exhibits import Rows
 from groklab.report.findings import Findings
 from groklab.report.fragility import threshold
+from groklab.report.intervals import paired
 from groklab.report.ledger import Criteria
 from groklab.report.words import count_of, show, show_all
 from groklab.study import Condition, Runs
@@ -138,11 +139,14 @@ def without_plateau(runs: Runs) -> str:
 
 @findings.number("gdn.slowdown")
 def slowdown(runs: Runs) -> str:
-    ratios = [
-        m.slowdown(runs[c], runs[script.ATTENTION[setting]])
-        for (setting, _), c in script.EASIER.items()
+    """Over every easier setting and both kinds of key, against attention with the same seed."""
+    found = [
+        (record, runs.finished(script.ATTENTION[setting])[seed])
+        for (setting, _), condition in script.EASIER.items()
+        for seed, record in runs.finished(condition).items()
+        if seed in runs.finished(script.ATTENTION[setting])
     ]
-    return words.spread(ratios, partial(show, digits=1))
+    return f"{paired(found):.1f}"
 
 
 @findings.number("gdn.long.runs")

@@ -31,7 +31,7 @@ def decay_needed(runs: Runs) -> Criteria:
     0.1 over the baseline's median."""
     yield none_groks(runs, NO_DECAY)
     delay = m.slowdown(runs[TENTH_DECAY], runs[BASELINE])
-    yield agrees(31_550 / 5750, [delay]), f"delay factor {tenth_delay(runs)}"
+    yield agrees(31_550 / 5750, [delay]), f"delay factor {show(delay, 1)} in the median"
 
 
 @findings.control(

@@ -18,6 +18,7 @@ from groklab.report import words
 from groklab.report.exhibits import Rows
 from groklab.report.findings import Findings
 from groklab.report.fragility import threshold
+from groklab.report.intervals import paired
 from groklab.report.ledger import Criteria
 from groklab.report.words import count_of, percent, show
 from groklab.study import Condition, NotRun, Runs
@@ -112,7 +113,7 @@ def plateau(runs: Runs) -> Criteria:
         if ratios := [m.slowdown([r], [u]) for u, r in intervened(runs, "boost", moment)]:
             yield (
                 median(ratios) < threshold(0.8, origin=1),
-                f"at {moment}: {slowdown(runs, 'boost', moment)} in {len(ratios)} runs",
+                f"at {moment}: {words.spread(ratios, partial(show, digits=2))} in {len(ratios)} runs",
             )
 
 
@@ -214,8 +215,7 @@ def follows(runs: Runs, action: str, moment: str) -> str:
 
 
 def slowdown(runs: Runs, action: str, moment: str) -> str:
-    ratios = [m.slowdown([r], [u]) for u, r in intervened(runs, action, moment)]
-    return words.spread(ratios, partial(show, digits=2))
+    return f"{paired([(r, u) for u, r in intervened(runs, action, moment)])}"
 
 
 for action, moment in DESIGNS:

@@ -9,8 +9,9 @@ from matplotlib.ticker import NullFormatter
 from analysis.irrep_ties import leads as ld
 from analysis.irrep_ties.design import FINDINGS, script
 from analysis.irrep_ties.hypotheses import dose_curve, unseen
-from analysis.irrep_ties.pairs import capped, finished
+from analysis.irrep_ties.pairs import finished
 from groklab.report import measures as m
+from groklab.report.intervals import capped
 from groklab.report.marks import T_GROK, grid
 from groklab.report.plotting import (
     BLACK,

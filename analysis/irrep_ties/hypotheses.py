@@ -16,20 +16,12 @@ from scipy import stats
 
 from analysis.irrep_ties import leads as ld
 from analysis.irrep_ties.design import FINDINGS, script
-from analysis.irrep_ties.pairs import (
-    FEWEST,
-    Pair,
-    Ratio,
-    enough,
-    estimate,
-    finished,
-    geometric,
-    pairs,
-    ratio,
-)
+from analysis.irrep_ties.pairs import finished, pairs
 from groklab import Record
 from groklab.report import measures as m
 from groklab.report.fragility import threshold
+from groklab.report.intervals import FEWEST, Pair, Ratio, enough, estimate, geometric
+from groklab.report.intervals import paired as ratio
 from groklab.report.ledger import Criteria
 from groklab.report.words import count_of, percent
 from groklab.study import NotRun, Runs

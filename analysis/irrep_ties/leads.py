@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from analysis.irrep_ties.pairs import capped
 from groklab import Record, RunConfig, Spectrum, group_of, irrep_spectrum, make_task, split_spectrum
 from groklab.algebra import splits
 from groklab.algebra.groups import Group
 from groklab.algebra.spectrum import Floats, centred
 from groklab.algebra.tasks import Table
 from groklab.report import measures as m
+from groklab.report.intervals import capped
 
 LEAD_STEP = 100  # when a dose is measured: before memorisation, and when brief draws end
 GROWTH_STEP = 50  # when the first-order prediction is tested
@@ -39,6 +39,7 @@ def leads(spectrum: Spectrum) -> Floats:
     return spectrum.power[at] / spectrum.group.random_power[at]
 
 
+@m.once
 def logged(record: Record, step: int, matrix: str = "embedding") -> Floats:
     return leads(record.spectrum(step, matrix))
 
@@ -54,6 +55,7 @@ def _faithful_triples(group: Group, pool: tuple[str, ...]) -> Table:
     return np.array([t for t in triples if len(kernels[t[0]] & kernels[t[1]] & kernels[t[2]]) == 1])
 
 
+@m.once
 def lead(record: Record, step: int = LEAD_STEP) -> float:
     """The targets' mean lead in the embedding; with no targets, that of the best faithful triple."""
     spectrum = record.spectrum(step)
@@ -147,6 +149,7 @@ def count_guesses(config: RunConfig) -> dict[str, float]:
     return found
 
 
+@m.once
 def _from_split(record: Record) -> Floats:
     train = training_set(record)
     by_operand = leads(split_spectrum(record.task, train))
@@ -192,6 +195,7 @@ def auc(rule: str, record: Record) -> float:
     return float(signs.mean() + 1) / 2 if signs.size else 0.5
 
 
+@m.once
 def drives(record: Record) -> dict[str, Floats]:
     """What drives each matrix at first order: the spectrum of C = A + B, and of its transpose."""
     counts = centred(centred(np.add(*splits.incidence(record.task.n, training_set(record)))).T)
@@ -223,7 +227,7 @@ def explained(records: Sequence[Record], matrix: str, weight: float) -> float:
 
 def coefficients(record: Record, matrix: str) -> tuple[float, float]:
     """Of a matrix's leads on its own drive and on the other's, given where they started."""
-    both, start = drives(record), logged(record, 0, matrix)
+    both, start = dict(drives(record)), logged(record, 0, matrix)
     columns = np.c_[both.pop(matrix), both.popitem()[1], start, np.ones_like(start)]
     own, other, *_ = np.linalg.lstsq(columns, logged(record, GROWTH_STEP, matrix))[0]
     return float(own), float(other)

@@ -4,18 +4,20 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
 from analysis.irrep_ties import hypotheses as hy
 from analysis.irrep_ties import leads as ld
 from analysis.irrep_ties.design import FINDINGS, script
 from analysis.irrep_ties.figures import SHOWN
-from analysis.irrep_ties.pairs import Pair, enough, finished, pairs, ratio
+from analysis.irrep_ties.pairs import finished, pairs
 from groklab import Record
 from groklab.report import measures as m
 from groklab.report import words
 from groklab.report.exhibits import Rows
+from groklab.report.intervals import Pair, enough, paired
+from groklab.report.macros import EACH_CONDITION, Statistic
 from groklab.report.words import count_of, percent, show
 from groklab.study import NotRun, Runs
 
@@ -37,7 +39,7 @@ def wins(records: Sequence[Record]) -> str:
 
 def sooner(found: Sequence[Pair]) -> str:
     """The twin's t_grok over the arm's."""
-    return f"{ratio([(b, a) for a, b in found]):.1f}"
+    return f"{paired([(b, a) for a, b in found]):.1f}"
 
 
 def _rows(runs: Runs, arms: Iterable[Any]) -> Rows:
@@ -116,18 +118,15 @@ def foresight(runs: Runs) -> Rows:
     return rows
 
 
-EACH_ARM: dict[str, Callable[[list[Record]], str]] = {
-    "seeds": lambda records: str(len(records)),
+EACH_ARM: dict[str, Statistic] = {
+    **{key: EACH_CONDITION[key] for key in ("seeds", "grok", "gap", "test")},
     "grokked": lambda records: count_of([*map(m.grokked, records)]),
-    "grok": lambda records: words.censored(m.typical(records), records, "t_grok"),
     "range": words.events,
-    "gap": lambda records: words.censored(m.typical(records, "gap"), records, "gap"),
-    "test": lambda records: percent(median(m.final(r, "test") for r in records)),
     "wins": wins,
 }
 
 
-def _of_arm(runs: Runs, arm: Any, statistic: Callable[[list[Record]], str]) -> str:
+def _of_arm(runs: Runs, arm: Any, statistic: Statistic) -> str:
     return statistic(records_of(runs, arm))
 
 
@@ -152,10 +151,9 @@ def over_routes(runs: Runs, test: Callable[[Record, Record], bool]) -> str:
     return count_of([test(*pair) for a in arms for pair in enough(pairs(runs, a, script.PLAIN))])
 
 
-@FINDINGS.number("tie.shown.grok", lambda r: show(m.event(r)))
-@FINDINGS.number("tie.shown.steps", lambda r: show(r.summary["steps"]))
-def shown(runs: Runs, text: Callable[[Record], str]) -> str:
-    return text(runs.first(script.BRIEF.by_seed[SHOWN]))
+@FINDINGS.number("tie.shown.grok")
+def shown_grok(runs: Runs) -> str:
+    return show(m.event(runs.first(script.BRIEF.by_seed[SHOWN])))
 
 
 @FINDINGS.number("tie.shown.targets")
@@ -169,7 +167,7 @@ def sooner_to_90(runs: Runs) -> str:
         return min(record.steps[record.accuracy("test") > 0.9], default=math.inf)
 
     found = pairs(runs, script.BRIEF, script.PLAIN)
-    return f"{ratio([(b, a) for a, b in found], passes, passes):.1f}"
+    return f"{paired([(b, a) for a, b in found], passes, passes):.1f}"
 
 
 @FINDINGS.number("tie.natural.seeds")

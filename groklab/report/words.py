@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from statistics import median
 
+from groklab.report import intervals
 from groklab.report import measures as m
 from groklab.store.records import Record
 
@@ -68,26 +69,16 @@ def ratio(
     reference: Sequence[Record],
     step: Callable[[Record], float] = m.event,
 ) -> str:
-    """The ratio of median steps, with its range over all pairs of seeds.
+    """The ratio of mean steps, geometric, with its 95% interval if there are three runs in all.
 
     A step that did not come enters at its run's end, and makes the ratio a bound.
     """
-
-    def ordered(side: Sequence[Record]) -> list[Record]:
-        return sorted(side, key=lambda r: (step(r), r.summary["steps"]))
-
-    def middle(side: list[Record]) -> list[Record]:
-        return side[(len(side) - 1) // 2 : len(side) // 2 + 1]
-
-    def text(*sides: list[Record]) -> str:
-        a, b = (median(max(1, min(step(r), r.summary["steps"])) for r in s) for s in sides)
-        more, less = (math.isinf(step(side[-1])) for side in sides)
-        return "unknown" if more and less else ">" * more + "<" * less + show(a / b, 1)
-
-    top, bottom = ordered(records), ordered(reference)
-    value = text(middle(top), middle(bottom))
-    low, high = text(top[:1], bottom[-1:]), text(top[-1:], bottom[:1])
-    return value if low == high else f"{value} ({low} to {high})"
+    if len(records) + len(reference) >= intervals.FEWEST:
+        return f"{intervals.unpaired(records, reference, step):.1f}"
+    (top,), (bottom,) = records, reference
+    more, less = math.isinf(step(top)), math.isinf(step(bottom))
+    value = show(intervals.capped(top, step) / intervals.capped(bottom, step), 1)
+    return "undetermined" if more and less else ">" * more + "<" * less + value
 
 
 def grok_share(records: Sequence[Record]) -> str:

@@ -12,10 +12,8 @@ from scipy import stats
 
 from analysis.irrep_ties import leads as ld
 from analysis.irrep_ties.design import script
-from analysis.irrep_ties.pairs import ratio
 from groklab import RunConfig, irrep_spectrum, make_task
 from groklab.models import build_model
-from groklab.study import NotRun
 from groklab.training.data import Sampler, make_split
 
 
@@ -70,22 +68,6 @@ def test_the_analysis_rebuilds_the_split_that_was_trained_on(arm):
     config = arm.by_seed[11].config
     rebuilt = ld.training_set(run(config=config)).T.tolist()
     assert sorted(rebuilt) == sorted(make_split(config).train.T.tolist())
-
-
-def test_a_ratio_has_the_interval_of_a_paired_t_test_on_logarithms():
-    ours, theirs = [500, 650, 400, 900], [5000, 3900, 7000, 4400]
-    found = ratio([(run(a), run(b)) for a, b in zip(ours, theirs, strict=True)])
-    interval = stats.ttest_rel(np.log(ours), np.log(theirs)).confidence_interval()
-    assert found[:3] == pytest.approx([stats.gmean(ours) / stats.gmean(theirs), *np.exp(interval)])
-
-
-def test_a_censored_run_leaves_a_bound_and_too_few_seeds_leave_nothing():
-    found = [(run(400), run(4000)), (run(400), run(4000)), (run(400), run(None))]
-    assert f"{ratio(found)}" == "<0.10 (up to 0.10)"
-    assert f"{ratio([(b, a) for a, b in found]):.0f}" == ">10 (from 10)"
-    assert f"{ratio([*found, (run(None), run(400))])}" == "undetermined"
-    with pytest.raises(NotRun):
-        ratio(found[:2])
 
 
 def test_bounds_on_the_untouched_equations_hold_wherever_the_errors_lie():

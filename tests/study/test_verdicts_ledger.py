@@ -123,22 +123,6 @@ def test_a_changed_test_needs_its_reason():
         Findings().hypothesis("H1", "", first=early)
 
 
-@pytest.mark.parametrize(
-    ("top", "bottom", "text"),
-    [
-        ([4000], [1000], "4.0"),
-        ([3000, 4000, 6000], [1000, 2000, 3000], "2.0 (1.0 to 6.0)"),
-        ([3000, 4000, None], [1000], "4.0 (3.0 to >10.0)"),
-        ([4000, None], [1000], ">7.0 (4.0 to >10.0)"),
-        ([5000], [None], "<0.5"),
-        ([None], [None], "unknown"),
-    ],
-)
-def test_a_ratio_has_its_range_and_shows_censoring(top, bottom, text):
-    sides = ([made_up.record(t_grok=t) for t in side] for side in (top, bottom))
-    assert words.ratio(*sides) == text
-
-
 def test_a_median_that_did_not_come_is_a_bound():
     waiting, stuck = [made_up.record(t_memorise=500)], [made_up.record(t_memorise=None)]
     assert m.typical(waiting) == math.inf

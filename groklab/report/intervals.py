@@ -1,0 +1,100 @@
+"""Means and ratios over seeds, with Student's 95% interval, allowing for runs that never grok."""
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from groklab.report import measures as m
+from groklab.store.records import Record
+from groklab.study import NotRun
+
+FEWEST = 3  # runs, below which there is no interval
+Pair = tuple[Record, Record]
+Measure = Callable[[Record], float]
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+    seeds: int
+
+    def __format__(self, spec: str) -> str:
+        value, low, high = (format(x, spec or ".2f") for x in self[:3])
+        return f"{value} ({low} to {high})"
+
+
+class Ratio(Estimate):
+    """A geometric mean. Censoring opens the interval on one side, or on both."""
+
+    def __format__(self, spec: str) -> str:
+        value, low, high = (format(x, spec or ".2f") for x in self[:3])
+        if self.low == 0:
+            return "undetermined" if math.isinf(self.high) else f"<{value} (up to {high})"
+        return f">{value} (from {low})" if math.isinf(self.high) else super().__format__(spec)
+
+    def within(self, factor: float) -> bool:
+        return 1 / factor < self.low and self.high < factor
+
+
+def enough(found: Sequence[Any]) -> Sequence[Any]:
+    if len(found) < FEWEST:
+        raise NotRun
+    return found
+
+
+def _interval(value: float, samples: Sequence[Sequence[float]]) -> Estimate:
+    """Of a sum or difference of the samples' means, taking them to be equally spread."""
+    from scipy.special import stdtrit
+
+    sizes = [len(sample) for sample in samples]
+    freedom = sum(sizes) - len(sizes)
+    variance = sum(len(sample) * np.var(sample) for sample in samples) / freedom
+    half = float(stdtrit(freedom, 0.975)) * math.sqrt(variance * sum(1 / n for n in sizes))
+    return Estimate(value, value - half, value + half, min(sizes))
+
+
+def estimate(values: Sequence[float]) -> Estimate:
+    return _interval(float(np.mean(enough(values))), [values])
+
+
+def _exponential(logs: Estimate, more: bool = False, less: bool = False) -> Ratio:
+    value, low, high = map(math.exp, logs[:3])
+    return Ratio(value, 0 if less else low, math.inf if more else high, logs.seeds)
+
+
+def geometric(logs: Sequence[float]) -> Ratio:
+    return _exponential(estimate(logs))
+
+
+def capped(record: Record, measure: Measure = m.event) -> float:
+    """An event that did not happen enters at the run's end, which is a lower bound on it."""
+    value = measure(record)
+    return max(value if math.isfinite(value) else record.summary["steps"], 1)
+
+
+def _logs(records: Sequence[Record], measure: Measure) -> tuple[list[float], bool]:
+    """And whether any is only a bound."""
+    censored = any(math.isinf(measure(r)) for r in records)
+    return [math.log(capped(r, measure)) for r in records], censored
+
+
+def paired(found: Sequence[Pair], top: Measure = m.event, bottom: Measure = m.event) -> Ratio:
+    """The first run's t_grok over the second's. Pairs of one seed are averaged, and count once."""
+    (a, more), (b, less) = _logs([a for a, _ in found], top), _logs([b for _, b in found], bottom)
+    by_seed: dict[Any, list[float]] = {}
+    for (_, twin), log in zip(found, np.subtract(a, b), strict=True):
+        by_seed.setdefault(twin.config.seeds, []).append(log)
+    return _exponential(estimate([*map(fmean, by_seed.values())]), more, less)
+
+
+def unpaired(
+    records: Sequence[Record], reference: Sequence[Record], measure: Measure = m.event
+) -> Ratio:
+    """The ratio of their geometric means. An arm of one seed borrows the other's spread."""
+    enough([*records, *reference])
+    (a, more), (b, less) = _logs(records, measure), _logs(reference, measure)
+    return _exponential(_interval(fmean(a) - fmean(b), [a, b]), more, less)

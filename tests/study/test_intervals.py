@@ -1,0 +1,71 @@
+"""Ratios and their intervals, against SciPy's t-tests and against their promised coverage."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from groklab.report import words
+from groklab.report.intervals import paired, unpaired
+from groklab.study import NotRun
+
+
+def runs(times, seeds=None):
+    """As much of records as a ratio reads. One that does not grok ends at step 4000."""
+    return [
+        SimpleNamespace(summary={"t_grok": t, "steps": 4000}, config=SimpleNamespace(seeds=seed))
+        for t, seed in zip(times, seeds or range(len(times)), strict=True)
+    ]
+
+
+def pairs(ours, theirs, seeds=None):
+    return list(zip(runs(ours, seeds), runs(theirs, seeds), strict=True))
+
+
+def test_a_paired_ratio_has_the_interval_of_a_paired_t_test_on_logarithms():
+    ours, theirs = [500, 650, 400, 900], [5000, 3900, 7000, 4400]
+    interval = stats.ttest_rel(np.log(ours), np.log(theirs)).confidence_interval()
+    expected = [stats.gmean(ours) / stats.gmean(theirs), *np.exp(interval)]
+    assert paired(pairs(ours, theirs))[:3] == pytest.approx(expected)
+    repeated = pairs(ours * 3, theirs * 3, seeds=[0, 1, 2, 3] * 3)  # which is no more evidence
+    assert paired(repeated) == pytest.approx([*expected, 4])
+
+
+@pytest.mark.parametrize("ours", [[900], [500, 650, 400]])
+def test_an_unpaired_ratio_has_the_interval_of_students_test_on_logarithms(ours):
+    theirs = [5000, 3900, 7000, 4400]
+    interval = stats.ttest_ind(np.log(ours), np.log(theirs)).confidence_interval()
+    expected = [stats.gmean(ours) / stats.gmean(theirs), *np.exp(interval)]
+    assert unpaired(runs(ours), runs(theirs))[:3] == pytest.approx(expected)
+
+
+def test_the_interval_of_one_seed_against_ten_covers_the_truth_19_times_in_20():
+    rng, covered = np.random.default_rng(0), 0
+    for times in 1000 * rng.lognormal(0, 0.3, (1000, 11)):
+        found = unpaired(runs(5 * times[:1]), runs(times[1:]))
+        covered += found.low < 5 < found.high
+    assert 930 < covered < 970
+
+
+def test_a_censored_run_leaves_a_bound_and_too_few_seeds_leave_nothing():
+    ours, theirs = [400, 400, 400], [4000, 4000, None]
+    assert f"{paired(pairs(ours, theirs))}" == "<0.10 (up to 0.10)"
+    assert f"{paired(pairs(theirs, ours)):.0f}" == ">10 (from 10)"
+    assert f"{paired(pairs([*ours, None], [*theirs, 400]))}" == "undetermined"
+    with pytest.raises(NotRun):
+        paired(pairs(ours, theirs, seeds=[0, 1, 1]))
+
+
+@pytest.mark.parametrize(
+    ("top", "bottom", "text"),
+    [
+        ([4000], [1000], "4.0"),
+        ([2000], [None], "<0.5"),
+        ([None], [None], "undetermined"),
+        ([3000, 3000], [1000], "3.0 (3.0 to 3.0)"),
+        ([4000, None], [1000], ">4.0 (from 4.0)"),
+    ],
+)
+def test_a_ratio_in_words_shows_censoring_and_needs_three_runs_for_an_interval(top, bottom, text):
+    assert words.ratio(runs(top), runs(bottom)) == text
