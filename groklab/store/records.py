@@ -172,6 +172,10 @@ def load_record(folder: str | Path) -> Record:
     folder = Path(folder)
     folder = folder.parent if folder.name == RECORD else folder
     advice = f"Restore it, or move {folder} away and train the run again."
+    if not folder.exists():
+        advice = "There is no such folder."
+    elif (folder / CHECKPOINT).exists() and not (folder / RECORD).exists():
+        advice = "The run has not finished: the command that started it resumes it."
     record = Record(read_json(folder / RECORD, advice))
     check_format(folder / RECORD, record.content.get("format"), advice)
     if read_json(folder / PROVENANCE, advice).get("record_sha256") != record.sha256:

@@ -142,3 +142,8 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, cli, monkeypatch
         assert all(map(snapshots.load_snapshot, snapshots.list_snapshots(folder).values()))
         monkeypatch.setattr(os, "fsync", lambda _: None)
         assert train(tiny(steps=4), folder).sha256 == expected
+
+
+def test_an_unfinished_run_is_not_called_damaged(interrupted):
+    with pytest.raises(InputError, match="has not finished"):
+        load_record(interrupted)

@@ -64,7 +64,7 @@ def test_quick_prints_its_numbers_beside_the_reported_ones(cli, monkeypatch):
         ("train --task symmetric:99999999999", "limit is 2048"),
         ("train --task dihedral:99999999999", "limit is 2048"),
         ("train --preset nanda", "nanda2023"),
-        ("train --start-from nowhere", "record.json is missing"),
+        ("train --start-from nowhere", "record.json is missing. There is no such folder"),
         ("train --optimizer nowhere:Lion", "cannot import nowhere:Lion"),
         ("train --key-norm l2", "no effect"),
         ("train --scale-irreps rho_24 --scale-factor 2", "unknown irrep"),
