@@ -21,8 +21,8 @@ def library_for(dtype: torch.dtype) -> ctypes.CDLL | None:
     capability, cpu = torch.backends.cpu.get_cpu_capability(), torch.cpu.get_capabilities()
     if dtype == torch.float32:
         flags = {"AVX2": "", "AVX512": AVX512}.get(capability)
-    elif capability == "AVX512" and cpu.get("avx512_bf16") and not cpu.get("amx_bf16"):
-        flags = f"{AVX512} -mavx512bf16 -DBF16"  # with AMX, PyTorch's products are the faster
+    elif capability == "AVX512" and not cpu.get("amx_bf16"):  # with AMX, PyTorch is the faster
+        flags = f"{AVX512} -DBF16" + " -mavx512bf16" * bool(cpu.get("avx512_bf16"))
     else:
         flags = None
     compiler = os.environ.get("CC", "cc")

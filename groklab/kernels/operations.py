@@ -53,7 +53,7 @@ def product(
     ending: Ending = Ending.PLAIN,
     other: Array | None = None,
 ) -> Array:
-    """Summed `block` terms at a time."""
+    """Summed `block` terms at a time. If it is negative, the last two blocks are evened out."""
     a_along, b_along = form != Form.WEIGHT_GRADIENT, form == Form.OUTPUT
     terms = a.columns if a_along else a.rows
     program.call(

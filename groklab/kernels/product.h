@@ -2,8 +2,9 @@
  *
  * Each output is summed over K from first to last, in blocks whose totals are then added up. With
  * the right block length that is the order in which PyTorch's libraries sum, and so their bits.
+ * A negative length means that the last two blocks share their terms evenly.
  *
- * A word is 32 bits of an operand: one fp32 number, or two bf16 numbers that are neighbours in K.
+ * A word is 32 bits of an operand: one number or, with native bf16, two that are neighbours in K.
  * With BF16 defined, an fp32 operand is rounded as it is read.
  */
 typedef float Word;
@@ -26,8 +27,9 @@ typedef struct {
     Word *panels;       /* room for b as [N / PANEL][words][PANEL], then each thread's rows of a */
 } Product;
 
-#ifdef BF16
+#ifdef __AVX512BF16__
 enum { PER_WORD = 2 };
+#define is_words(x) ((x).narrow)
 #define add_product(sum, a, b) (Vector) _mm512_dpbf16_ps(sum, (__m512bh)(a), (__m512bh)(b))
 /* The words of the n numbers from `at` on, or the first LANES of them. */
 INLINE Vector words_along(Array x, long at, long n) {
@@ -42,8 +44,16 @@ INLINE Vector words_across(Array x, long at, long n, long width, long rows) {
 #else
 enum { PER_WORD = 1 };
 #define add_product(sum, a, b) fused(a, b, sum)
-#define words_along(x, at, n) load((float *)(x).data + (at), n)
 #define words_across(x, at, n, width, rows) words_along(x, at, n)
+#ifdef BF16
+#define is_words(x) 0
+INLINE Vector words_along(Array x, long at, long n) {
+    return x.narrow ? widened(load_narrow(x, at, n)) : rounded(load((float *)x.data + at, n));
+}
+#else
+#define is_words(x) 1
+#define words_along(x, at, n) load((float *)(x).data + (at), n)
+#endif
 #endif
 
 static void pack_b_along(const void *job, long piece, int thread) {
@@ -113,13 +123,18 @@ INLINE void write_panel(const Product *p, const Vector *sums, long at, long rows
             put(p->out, at + j, width - j, ended(p, at + j, width - j, *sums++));
 }
 
+INLINE long next_block(const Product *p, long left) {
+    long block = PIECES(p->block < 0 ? -p->block : p->block, PER_WORD);
+    return left <= block ? left : p->block < 0 ? MIN(block, PIECES(left, 2)) : block;
+}
+
 static void multiply_rows(const void *job, long piece, int thread) {
     const Product p = *(const Product *)job;
-    long words = PIECES(p.K, PER_WORD), block = PIECES(p.block, PER_WORD);
+    long words = PIECES(p.K, PER_WORD);
     long top = piece * PIECE_ROWS, rows = MIN(PIECE_ROWS, p.M - top), tiles = PIECES(rows, TILE_ROWS);
     long length = (PIECES(words, LANES) | 1) * LANES; /* odd in vectors, to spread over the cache */
     Word *a = p.panels + PIECES(p.N, PANEL) * PANEL * words + thread * PIECE_ROWS * length;
-    if (p.a_along && rows == PIECE_ROWS && p.a.narrow == PER_WORD - 1 && p.K % PER_WORD == 0)
+    if (p.a_along && rows == PIECE_ROWS && is_words(p.a) && p.K % PER_WORD == 0)
         a = (Word *)p.a.data + top * words, length = words; /* it is words already */
     else if (p.a_along)
         for (long i = 0; i < tiles * TILE_ROWS; i++)
@@ -134,8 +149,8 @@ static void multiply_rows(const void *job, long piece, int thread) {
 
     for (long n = 0; n < p.N; n += PANEL) {
         Tile totals[PIECE_ROWS / TILE_ROWS];
-        for (long w = 0; w < words; w += block)
-            for (long t = 0, count = MIN(block, words - w); t < tiles; t++) {
+        for (long w = 0, count; (count = next_block(&p, words - w)); w += count)
+            for (long t = 0; t < tiles; t++) {
                 const Vector *b = (const Vector *)(p.panels + n * words + w * PANEL);
                 if (p.a_along)
                     multiply_tile(totals[t], !w, a + t * TILE_ROWS * length + w, length, 1, b, count);

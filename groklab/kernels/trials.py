@@ -83,8 +83,9 @@ def block_lengths(
         cases += [(len(o), gradient, weight, of_z), (len(r), gradient, z, of_weight)]
     found = []
     for form, (terms, *operands) in zip(Form, cases, strict=False):
-        # oneDNN's; MKL's on AMD, which halves a sum that is too short for two; other likely ones.
-        likely = (512, 192, terms // 2, (terms + 1) // 2, 256, 384, terms)
+        # oneDNN's; MKL's with AVX2, which halves a sum that is too short for two; MKL's with
+        # AVX-512; other likely ones.
+        likely = (512, 192, terms // 2, -384, (terms + 1) // 2, 256, 384, terms)
         blocks = dict.fromkeys(min(block, terms) for block in likely if block)
         found.append(next((block for block in blocks if matches(form, block, *operands)), 0))
     return found if all(found) else None

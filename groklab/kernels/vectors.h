@@ -51,9 +51,19 @@ typedef struct {
 } Array;
 
 #ifdef BF16
-INLINE __m256i narrowed(Vector v) { return (__m256i)_mm512_cvtneps_pbh(v); }
 INLINE __m512i spaced(__m256i v) { return _mm512_cvtepu16_epi32(v); }
-INLINE Vector rounded(Vector v) { return (Vector)_mm512_slli_epi32(spaced(narrowed(v)), 16); }
+INLINE Vector widened(__m256i v) { return (Vector)_mm512_slli_epi32(spaced(v), 16); }
+#ifdef __AVX512BF16__
+INLINE __m256i narrowed(Vector v) { return (__m256i)_mm512_cvtneps_pbh(v); }
+INLINE Vector rounded(Vector v) { return widened(narrowed(v)); }
+#else
+/* To the nearest, and a tie to the even one. The carry must not turn a NaN into a number. */
+INLINE Vector rounded(Vector v) {
+    __v16su bits = (__v16su)v, nearest = (bits + 0x7fff + (bits >> 16 & 1)) & 0xffff0000;
+    return _mm512_mask_blend_ps(_mm512_cmpunord_ps_mask(v, v), (Vector)nearest, repeated(__builtin_nanf("")));
+}
+INLINE __m256i narrowed(Vector v) { return _mm512_cvtepi32_epi16(_mm512_srli_epi32((__m512i)rounded(v), 16)); }
+#endif
 INLINE __m256i load_narrow(Array x, long at, long n) {
     return x.narrow ? _mm256_maskz_loadu_epi16(MASK(n), (uint16_t *)x.data + at)
                     : narrowed(load((float *)x.data + at, n));

@@ -27,9 +27,11 @@ pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or not CPU.get("avx2") or not shutil.which(os.environ.get("CC", "cc")),
     reason="the kernels need Linux, AVX2 and a C compiler",
 )
-MATCHED = "AMD" in CPU.get("cpu_name", "")  # where the libraries are known to sum as the kernels do
+# Where the libraries are known to sum as the kernels do: AMD, and Intel from before native bf16.
+AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+MATCHED = "AMD" in CPU.get("cpu_name", "") or (AVX512 and not CPU.get("avx512_bf16"))
 DTYPES = {"fp32": torch.float32}
-if CPU.get("avx512_bf16") and not CPU.get("amx_bf16"):
+if AVX512 and not CPU.get("amx_bf16"):
     DTYPES["bf16"] = torch.bfloat16
 SHAPE = {"task": "dihedral:7", "d_model": 128, "n_heads": 4, "d_mlp": 72, "steps": 8}
 MODELS = [
@@ -98,6 +100,7 @@ def test_products_of_any_shape_are_exact_on_small_integers_and_stay_in_bounds(pr
     for case in range(60):
         m, n, k, block = torch.randint(1, 140, [4], generator=generator).tolist()
         a, b = (torch.randint(-1, 2, s, generator=generator).float() for s in ((m, k), (k, n)))
+        block *= (-1) ** case
         form, program, out = Form(case % 3), Program(library), torch.full([m + 1, n], 7.0)
         given = {"a": a.T if form == Form.WEIGHT_GRADIENT else a, "b": b if form else b.T}
         given = {name: tensor.contiguous() for name, tensor in given.items()}
@@ -122,9 +125,22 @@ def test_a_trial_tells_one_order_of_summing_from_another(precision):
             program.linked().run(0, new_team(), torch.empty(1 << 18), given)
             return out
 
-        return trials.block_lengths(library, project, (8, 8, 600), backward=False)
+        return trials.block_lengths(library, project, (8, 8, 900), backward=False)
 
-    assert [summing(block) for block in (512, 192, 600, 510)] == [[512], [192], [600], None]
+    known = 512, 192, -384, 384, 900
+    assert [summing(block) for block in (*known, 510)] == [*([block] for block in known), None]
+
+
+@pytest.mark.skipif("bf16" not in DTYPES, reason="no bf16 kernels on this CPU")
+def test_operands_are_rounded_as_pytorch_rounds_ties_infinities_and_nans():
+    low = torch.tensor([0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF])
+    given = (torch.arange(1 << 16)[:, None] << 16 | low).int().view(torch.float32).view(-1, 1)
+    given = given[~(given.abs() < 2**-126)][:, None]  # hardware flushes what is smaller
+    program, out = Program(library_for(torch.bfloat16)), torch.empty_like(given)
+    tensors = {"a": given, "b": torch.ones(1, 1), "out": out}
+    product(program, Form.OUTPUT, 1, *(Array(name, *t.shape) for name, t in tensors.items()))
+    program.linked().run(0, new_team(), torch.empty(1 << 18), tensors)
+    torch.testing.assert_close(out, given.bfloat16().float(), rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize("precision", DTYPES)
