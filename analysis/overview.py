@@ -1,5 +1,6 @@
 """What spans the sections: the ledger as tables, what the runs cost, and the headline run."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from conditions import BASELINE
@@ -10,6 +11,7 @@ from groklab.report.findings import Findings
 from groklab.report.ledger import FINDINGS, Entry, caveats, ledger, outcome, verdict
 from groklab.report.macros import EACH_CONDITION
 from groklab.report.words import show
+from groklab.store.provenance import kind_of_core
 from groklab.study import Runs
 
 overview = Findings()
@@ -140,9 +142,9 @@ def seconds(runs: Runs, records: Sequence[Record]) -> float:
 
 @overview.table()
 def costs(runs: Runs) -> Rows:
-    """What the runs cost on one core, by the kind of core that trained them. A shared run
+    """What the runs cost, in minutes on the kind of core that trained them. A shared run
     counts in each of its sections and once in the total."""
-    kind_of = {r.sha256: runs.provenance(r)["cpu_kernels"] for r in runs.distinct()}
+    kind_of = {r.sha256: kind_of_core(runs.provenance(r)) for r in runs.distinct()}
     rows = []
     for name, conditions in (runs.names | {"total": list(runs.slots)}).items():
         records = runs.distinct(conditions)
@@ -152,10 +154,10 @@ def costs(runs: Runs) -> Rows:
             "runs": str(len(records)) + f" of {planned}" * (len(records) < planned),
             "steps": f"{sum(r.summary['steps'] for r in records):,}",
         }
-        for kind in sorted(set(kind_of.values()), reverse=True):
+        for kind, _ in Counter(sorted(kind_of.values())).most_common():
             some = [r for r in records if kind_of[r.sha256] == kind]
             minutes = f"{seconds(runs, some) / 60:,.0f} ({len(some)} runs)"
-            row[f"minutes, {kind}"] = minutes if some else "none"
+            row[kind] = minutes if some else "none"
         rows.append(row)
     return rows
 

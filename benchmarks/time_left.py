@@ -20,10 +20,12 @@ from groklab.commands.sections import estimator_for
 from groklab.execute import forecast, progress, runner
 from groklab.execute.costs import End, Estimator
 from groklab.execute.forecast import TimeLeft
+from groklab.store.provenance import kind_of_core
 from groklab.study import ResultSet, Runs, Section, Slot
 from groklab.training.loop import Progress
 
-AVX2 = 2.7  # times slower, in the median. Such runs are sped up, so that a replay is one machine
+# Times slower, in the median. Such runs are sped up, so that a replay is one machine.
+SLOWER = {"AMD AVX2": 2.7, "Intel AVX512": 1.3}
 TRACING = 15.0  # seconds after the last step, as docs/performance.md gives them
 START_UP, SETTLED, FACTOR = 5.0, 30.0, 1.5
 
@@ -49,7 +51,7 @@ class Replay(ResultSet):
 
     def seconds(self, record: Record) -> float:
         origin = self.published.provenance(record)
-        sped_up = AVX2 if origin["cpu_kernels"] == "AVX2" else 1
+        sped_up = SLOWER.get(kind_of_core(origin), 1)
         return float(origin["cpu_seconds"] * self.slowness / sped_up)
 
     def stepping(self, record: Record) -> float:

@@ -1,6 +1,6 @@
 """Declaring a study: sections of conditions, and the folder that holds their runs."""
 
-import inspect
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -58,7 +58,7 @@ class Section:
     """What this section reads off each run, beyond the events that every summary holds."""
     follow_ups: Callable[["Runs"], Iterator[Condition]] | None = None
     """Conditions that are designed from finished runs, by a fixed rule."""
-    script: str = field(default_factory=lambda: Path(inspect.stack(0)[2].filename).name)
+    script: str = field(default_factory=lambda: Path(sys._getframe(2).f_code.co_filename).name)
     """The file that declares it, which captions name."""
 
     def __post_init__(self) -> None:

@@ -21,6 +21,7 @@ from groklab.report.fragility import threshold
 from groklab.report.intervals import paired
 from groklab.report.ledger import Criteria
 from groklab.report.words import count_of, percent, show
+from groklab.store.provenance import kind_of_core
 from groklab.study import Condition, NotRun, Runs
 
 script = import_module("07_irrep_selection")
@@ -161,7 +162,7 @@ def optimizer(runs: Runs) -> Criteria:
 @findings.number("interventions.other-core")
 def other_core(runs: Runs) -> str:
     pairs = [pair for design in DESIGNS for pair in intervened(runs, *design)]
-    return count_of([len({runs.provenance(r)["cpu_kernels"] for r in pair}) > 1 for pair in pairs])
+    return count_of([len({kind_of_core(runs.provenance(r)) for r in pair}) > 1 for pair in pairs])
 
 
 @findings.number("boost.init.share", "init")

@@ -66,9 +66,10 @@ def steering(runs: Runs) -> Figure:
 
 @FINDINGS.figure()
 def dose(runs: Runs) -> Figure:
-    """The time to grok against the targets' lead in the embedding at step 100, where 1 is a tie.
-    Each point is a run. A plain run has no targets, and enters with its best faithful triple. The
-    line is fitted to the steered runs alone. A hollow point did not grok within its budget."""
+    """By every route, a larger lead groks sooner, and the plain runs sit at the end where there is
+    almost none. The lead is the targets' share of the embedding over their random share, so 1 is a
+    tie. Each point is a run; a plain one enters with its best faithful triple. The line is fitted to
+    the steered seeds that have every strength. A hollow point did not grok within its budget."""
     groups = {
         route: [r for arm in arms for r in finished(runs, arm).values()]
         for route, arms in script.DOSES.items()
@@ -98,6 +99,25 @@ def dose(runs: Runs) -> Figure:
         axis.set_ticks(ticks, [f"{tick:,}" for tick in ticks])
         axis.set_minor_formatter(NullFormatter())
     axes.legend(loc="upper right")
+    return figure
+
+
+@FINDINGS.figure()
+def unfaithful(runs: Runs) -> Figure:
+    """Targets that are not faithful lift held-out accuracy at once, but it does not stall where the
+    quotient group says (dashed): it creeps up from below. Each line is a seed, with a designed
+    split for three irreps that confuse each element with one, two or three others."""
+    found = {k: finished(runs, arm).values() for k, arm in script.UNFAITHFUL.items()}
+    if not all(found.values()):
+        raise NotRun
+    figure, panels = grid(1, len(found), 1.7, sharey=True)
+    for axes, (k, records) in zip(panels, found.items(), strict=True):
+        for record in records:
+            axes.plot(*m.series(record, "test"), color=BLUE, linewidth=0.8)
+        axes.axhline(1 / k, color=GREY, linestyle="--")
+        axes.locator_params("x", nbins=4)
+        axes.set(title=f"Kernel of {k}", xlabel="step", ylim=(0, 1))
+    panels[0].set_ylabel("held-out accuracy")
     return figure
 
 

@@ -20,7 +20,7 @@ from analysis.irrep_ties.pairs import finished, pairs
 from groklab import Record
 from groklab.report import measures as m
 from groklab.report.fragility import threshold
-from groklab.report.intervals import FEWEST, Pair, Ratio, enough, estimate, geometric
+from groklab.report.intervals import FEWEST, Estimate, Pair, Ratio, enough, estimate, geometric
 from groklab.report.intervals import paired as ratio
 from groklab.report.ledger import Criteria
 from groklab.report.words import count_of, percent
@@ -77,6 +77,10 @@ def dose_series(runs: Runs) -> dict[str, dict[int, list[Record]]]:
     return series
 
 
+def dose_slope(runs: Runs, route: str) -> Estimate:
+    return estimate([ld.slope(records) for records in dose_series(runs)[route].values()])
+
+
 def dose_curve(runs: Runs) -> tuple[ld.Curve, dict[str, list[list[Record]]]]:
     """The curve, and by route and seed the runs that it was fitted to: seeds with every dose."""
     series = dose_series(runs)
@@ -85,9 +89,23 @@ def dose_curve(runs: Runs) -> tuple[ld.Curve, dict[str, list[list[Record]]]]:
     return ld.fit_curve([list(itertools.chain(*rows)) for rows in used.values()]), used
 
 
+def between_routes(runs: Runs) -> dict[tuple[str, str], Ratio]:
+    """One route's t_grok over another's, at equal lead."""
+    curve, used = dose_curve(runs)
+    heights = {k: np.array([fmean(map(curve.residual, row)) for row in v]) for k, v in used.items()}
+    return {
+        (a, b): geometric(list(heights[a] - heights[b]))
+        for a, b in itertools.combinations(heights, 2)
+    }
+
+
 def off_curve(runs: Runs, records: Sequence[Record]) -> Ratio:
     curve, _ = dose_curve(runs)
     return geometric([curve.residual(r) for r in records])
+
+
+def lead_ratio(found: Sequence[Pair]) -> Ratio:
+    return geometric([math.log(ld.lead(a) / ld.lead(b)) for a, b in found])
 
 
 def unseen(runs: Runs) -> list[Record]:
@@ -147,9 +165,9 @@ def brief(runs: Runs) -> Criteria:
 def dose(runs: Runs) -> Criteria:
     """For each route, over four strengths, the slope of log t_grok on the log of the targets' lead
     at step 100 is fitted within each seed. Its interval lies below 0."""
-    for route, by_seed in dose_series(runs).items():
+    for route in script.DOSES:
         with suppress(NotRun):
-            slope = estimate([ld.slope(records) for records in by_seed.values()])
+            slope = dose_slope(runs, route)
             yield slope.high < 0, f"{route}: slope {slope}"
 
 
@@ -157,10 +175,7 @@ def dose(runs: Runs) -> Criteria:
 def one_curve(runs: Runs) -> Criteria:
     """One parabola of log t_grok in the log lead is fitted, with a height for each route. For each
     two routes, the interval of the ratio of t_grok at equal lead lies within a factor of 1.5."""
-    curve, used = dose_curve(runs)
-    heights = {k: np.array([fmean(map(curve.residual, row)) for row in v]) for k, v in used.items()}
-    for a, b in itertools.combinations(heights, 2):
-        apart = geometric(list(heights[a] - heights[b]))
+    for (a, b), apart in between_routes(runs).items():
         yield apart.within(threshold(CLOSE)), f"{a} over {b}: {apart}"
 
 
@@ -272,7 +287,7 @@ def accelerators(runs: Runs) -> Criteria:
     t_grok is within a factor of 1.5 of the dose curve's."""
     for name, found in judged(runs, script.ACCELERATORS):
         if ratio(found).high < 1:
-            ahead = geometric([math.log(ld.lead(a) / ld.lead(b)) for a, b in found])
+            ahead = lead_ratio(found)
             yield ahead.low > 1, f"{name}: lead {ahead} times the plain run's"
             with suppress(NotRun):
                 r = off_curve(runs, [a for a, _ in found])

@@ -1,23 +1,19 @@
-"""Each arm against its plain twin, as table rows and as numbers for the prose."""
+"""Each arm against its plain twin, and the rules that name winners."""
 
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 from statistics import fmean
 from typing import Any
 
 from analysis.irrep_ties import hypotheses as hy
 from analysis.irrep_ties import leads as ld
 from analysis.irrep_ties.design import FINDINGS, script
-from analysis.irrep_ties.figures import SHOWN
 from analysis.irrep_ties.pairs import finished, pairs
 from groklab import Record
 from groklab.report import measures as m
 from groklab.report import words
 from groklab.report.exhibits import Rows
-from groklab.report.intervals import Pair, enough, paired
-from groklab.report.macros import EACH_CONDITION, Statistic
+from groklab.report.intervals import Pair, paired
 from groklab.report.words import count_of, percent, show
 from groklab.study import NotRun, Runs
 
@@ -25,12 +21,6 @@ FAMILIES = [
     script.NO_DECAY, *script.LESS_DATA, script.PURE_GDN, *script.OTHER_GROUPS, *script.COMMUTATIVE
 ]  # fmt: skip
 TWINS = dict.fromkeys(script.ARMS, script.PLAIN) | {a: f[0] for f in FAMILIES for a in f}
-
-
-def records_of(runs: Runs, arm: Any) -> list[Record]:
-    if not (records := list(finished(runs, arm).values())):
-        raise NotRun
-    return records
 
 
 def wins(records: Sequence[Record]) -> str:
@@ -116,98 +106,3 @@ def foresight(runs: Runs) -> Rows:
             row[f"hits, seeds {seeds}"] = hit_rate(records, rule)
             row[f"AUC, seeds {seeds}"] = show(fmean(ld.auc(rule, r) for r in records), 2)
     return rows
-
-
-EACH_ARM: dict[str, Statistic] = {
-    **{key: EACH_CONDITION[key] for key in ("seeds", "grok", "gap", "test")},
-    "grokked": lambda records: count_of([*map(m.grokked, records)]),
-    "range": words.events,
-    "wins": wins,
-}
-
-
-def _of_arm(runs: Runs, arm: Any, statistic: Statistic) -> str:
-    return statistic(records_of(runs, arm))
-
-
-def _sooner(runs: Runs, arm: Any) -> str:
-    return sooner(pairs(runs, arm, TWINS[arm]))
-
-
-for arm in script.ARMS:
-    for key, statistic in EACH_ARM.items():
-        if key != "wins" or arm is not TWINS[arm]:
-            FINDINGS.number(f"tie.{arm.name}.{key}", arm, statistic)(_of_arm)
-    if arm is not TWINS[arm]:
-        FINDINGS.number(f"tie.{arm.name}.sooner", arm)(_sooner)
-
-
-@FINDINGS.number("tie.wins", lambda r, _: ld.took_targets(r))
-@FINDINGS.number("tie.kept", lambda r, _: ld.targets(r) <= m.winners(r))
-@FINDINGS.number("tie.no-sooner", lambda r, twin: m.event(r) >= m.event(twin))
-@FINDINGS.number("tie.under-3", lambda r, twin: 3 * m.event(r) > m.event(twin))
-def over_routes(runs: Runs, test: Callable[[Record, Record], bool]) -> str:
-    arms = *script.STEERED.values(), script.BRIEF
-    return count_of([test(*pair) for a in arms for pair in enough(pairs(runs, a, script.PLAIN))])
-
-
-@FINDINGS.number("tie.shown.grok")
-def shown_grok(runs: Runs) -> str:
-    return show(m.event(runs.first(script.BRIEF.by_seed[SHOWN])))
-
-
-@FINDINGS.number("tie.shown.targets")
-def shown_targets(runs: Runs) -> str:
-    return ", ".join(runs.first(script.BRIEF.by_seed[SHOWN]).summary["leading_irreps"])
-
-
-@FINDINGS.number("tie.brief-draws.sooner.90")
-def sooner_to_90(runs: Runs) -> str:
-    def passes(record: Record) -> float:
-        return min(record.steps[record.accuracy("test") > 0.9], default=math.inf)
-
-    found = pairs(runs, script.BRIEF, script.PLAIN)
-    return f"{paired([(b, a) for a, b in found], passes, passes):.1f}"
-
-
-@FINDINGS.number("tie.natural.seeds")
-def plain_seeds(runs: Runs) -> str:
-    return str(len(hy.all_plain(runs)))
-
-
-@FINDINGS.number("tie.natural.correlation")
-def correlation(runs: Runs) -> str:
-    rho, p = hy.lead_against_time(hy.all_plain(runs))
-    return f"{rho:.2f} (one-sided p = {p:.2f})".replace("-0", "−0")
-
-
-@FINDINGS.number("tie.untouched.sooner")
-def untouched(runs: Runs) -> str:
-    return show(1 / hy.untouched_ratio(pairs(runs, script.STEERED["split"], script.PLAIN)).value, 1)
-
-
-@FINDINGS.number("tie.guess.blind", "blind")
-@FINDINGS.number("tie.guess.informed", "informed")
-def guess(runs: Runs, kind: str) -> str:
-    return f"{max(ld.count_guesses(r.config)[kind] for r in records_of(runs, script.STEERED['split'])):.1%}"
-
-
-def _unseen_hits(runs: Runs, rule: str) -> str:
-    return hit_rate(hy.with_winners(hy.unseen(runs)), rule)
-
-
-for rule in ld.RULES:
-    FINDINGS.number(f"tie.hits.{rule}")(partial(_unseen_hits, rule=rule))
-
-
-@FINDINGS.number("tie.hits.chance")
-def chance(runs: Runs) -> str:
-    records = hy.with_winners(hy.unseen(runs))
-    return percent(fmean(ld.among(r, m.winners(r)).mean() for r in records))
-
-
-@FINDINGS.number("tie.explained.embedding", "embedding")
-@FINDINGS.number("tie.explained.head", "head")
-def explained(runs: Runs, matrix: str) -> str:
-    weight = ld.fit_weight(runs[script.BASELINE], matrix)
-    return percent(ld.explained(hy.unseen(runs), matrix, weight))

@@ -1,6 +1,6 @@
 """What a study says about its runs: claims, tables, figures and numbers, declared side by side."""
 
-import inspect
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
@@ -34,7 +34,7 @@ class Findings:
     def __init__(self, section: Section | None = None, quote_conditions: bool = True) -> None:
         """With `quote_conditions`, each condition gets numbers such as `baseline.grok`."""
         self.section = section
-        self.file = Path(inspect.stack(0)[1].filename).name
+        self.file = Path(sys._getframe(1).f_code.co_filename).name
         self.quoted = section.conditions if section and quote_conditions else ()
         self.claims: list[Claim] = []
         self.tables: list[Exhibit[Rows]] = []

@@ -54,3 +54,8 @@ def environment(device: str) -> dict[str, Any]:
         "threads": torch.get_num_threads(),
         "utc": datetime.now(UTC).isoformat(timespec="seconds"),
     }
+
+
+def kind_of_core(provenance: dict[str, Any]) -> str:
+    """Such as "AMD AVX512". PyTorch's libraries sum in another order on each."""
+    return f"{provenance['cpu'].split()[0]} {provenance['cpu_kernels']}"
