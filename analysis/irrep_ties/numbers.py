@@ -114,6 +114,17 @@ def span(runs: Runs, predicted: bool) -> str:
     return show(math.exp(np.ptp(logs)), 1)
 
 
+@FINDINGS.number("tie.flattened.slower")
+def flattened(runs: Runs) -> str:
+    return f"{paired(pairs(runs, script.FLAT, script.PLAIN)):.1f}"
+
+
+@FINDINGS.number("tie.flattened.spread", script.FLAT)
+@FINDINGS.number("tie.plain.spread", script.PLAIN)
+def spread(runs: Runs, arm: Any) -> str:
+    return f"{median(map(ld.unevenness, records_of(runs, arm))):.3f}"
+
+
 def _slope(runs: Runs, route: str) -> str:
     return f"{hy.dose_slope(runs, route):.1f}"
 
