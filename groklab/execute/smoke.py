@@ -46,13 +46,13 @@ def _batch(config: RunConfig) -> dict[str, Any]:
 
 def _budget(config: RunConfig) -> dict[str, Any]:
     # The threshold is near chance, so that some runs "grok" and the analysis has work to do.
-    tiny: dict[str, Any] = {"steps": 12, "eval_every": 2, "probe_every": 6, "threshold": 0.05}
-    tiny["dense_until"] = min(config.dense_until, 2)
+    tiny: dict[str, Any] = {"steps": 20, "eval_every": 2, "probe_every": 10, "threshold": 0.05}
+    tiny["dense_until"] = min(config.dense_until, 6)
     if config.stop_factor is not None:
-        tiny["stop_margin"] = 4
+        tiny["stop_margin"] = 10
     for name in MOMENTS:
         if step := getattr(config, name, None):
-            tiny[name] = min(6, 2 + step // 2000)
+            tiny[name] = min(10, 2 + step // 2000)
     if config.decay_stop is not None:
         tiny["decay_stop"] = max(tiny["decay_stop"], tiny.get("decay_start", 0) + 1)
     return tiny

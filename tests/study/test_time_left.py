@@ -48,7 +48,9 @@ def test_train_knows_the_published_runs(runs, cli, monkeypatch):
         raise KeyboardInterrupt(print(report.forecast.estimator.end(report.config)))
 
     monkeypatch.setattr(progress.RunReport, "draw", stop)
-    assert f"step={runs.first('baseline').summary['steps']}, known=True" in cli("train")[1]
+    for precision, twin in (("bf16", "baseline"), ("fp32", "baseline, fp32")):
+        said = cli("train", "--precision", precision)[1]
+        assert f"step={runs.first(twin).summary['steps']}, known=True" in said
 
 
 @pytest.mark.parametrize("slowness", [0.5, 3])
