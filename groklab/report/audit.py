@@ -115,6 +115,7 @@ def retrain(config: RunConfig, record: Record, steps: int | None = None) -> Find
         last,
         early.coarsest(config),
         lambda: (ours, replay(config, last, disturb=True)),
+        lambda n: replay(config, last, disturb=n),
     )
 
 

@@ -71,12 +71,19 @@ def opening(ours: Record, twin: Record, config: RunConfig | None = None) -> Find
     ends = [r.summary["steps"] for r in (ours, twin) if r.summary["status"] == "finished"]
     last = min([early.horizon(theirs), *ends])
 
-    def probe() -> tuple[early.Pages, early.Pages]:
+    def log(config: RunConfig, disturb: int = 0) -> early.Pages:
         from groklab.training.replay import replay
 
-        return replay(theirs, last), replay(rerun, last, disturb=True)
+        return replay(config, last, disturb)
 
-    return early.judge(twin.content, ours.content, last, early.coarsest(theirs, rerun), probe)
+    return early.judge(
+        twin.content,
+        ours.content,
+        last,
+        early.coarsest(theirs, rerun),
+        lambda: (log(theirs), log(rerun, 1)),
+        lambda n: log(rerun, n),
+    )
 
 
 def _structure(ours: Record, twin: Record) -> Iterator[str]:

@@ -6,6 +6,7 @@ tolerance is measured: it is trained twice more, once with its last bits disturb
 
 import math
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,9 @@ IDENTICAL, WITHIN = "identical", "within tolerance"
 OUTSIDE, UNSURE = "outside tolerance", "cannot tell"
 STEPS, MLP_STEPS = 50, 250  # an MLP's steps are cheap, and its records log no early spectrum
 MARGIN = 3  # times what the disturbance moves
+FURTHER = range(
+    2, 9
+)  # disturbances for a near miss, since one may move a run ten times as far as another
 SHARP = 0.1  # a tolerance tells something if it is under this share of what training has moved
 # By page and name. For each precision: the share of what training has moved, and units of rounding.
 FLOORS: dict[tuple[str, str], dict[str, tuple[float, float]]] = {
@@ -106,8 +110,20 @@ def _calibrate(series: list[_Series], plain: Pages, disturbed: Pages) -> float:
     return min([s.calibrate(own, larger[kind]) for s, kind, own in found])
 
 
-def judge(theirs: Pages, ours: Pages, last: int, precision: str, probe: Probe) -> Finding:
-    """Up to step `last`. `probe` is called only if they differ by more than the floors."""
+def judge(
+    theirs: Pages,
+    ours: Pages,
+    last: int,
+    precision: str,
+    probe: Probe,
+    disturbed: Callable[[int], Pages] | None = None,
+) -> Finding:
+    """Up to step `last`. `probe` is called only if they differ by more than the floors.
+
+    `disturbed` gives the probe's run under further disturbances. A near miss that one of them
+    explains is neither rejected nor vouched for.
+    """
+    probe, further = cache(probe), cache(lambda: [*map(disturbed, FURTHER)] if disturbed else [])
     ends = [max((s for s in p["curves"]["step"] if s <= last), default=-1) for p in (theirs, ours)]
     if _cut(theirs, last) == _cut(ours, last):
         return Finding(IDENTICAL, ends[0], f"to step {ends[0]}")
@@ -122,8 +138,14 @@ def judge(theirs: Pages, ours: Pages, last: int, precision: str, probe: Probe) -
         for j, step in enumerate(s.steps)
         if step < chaos
     )
-    for step, _, name, off, tolerance, _ in judged:
-        if off > tolerance:
+    doubts = []
+    for step, i, name, off, tolerance, _ in judged:
+        if tolerance < off < MARGIN * tolerance and any(
+            off <= MARGIN * series[i].noise(probe()[0], log)[series[i].steps == step].item()
+            for log in further()
+        ):
+            doubts.append(step)
+        elif off > tolerance:
             what = f"the {name}'s spectrum" if name in ("embedding", "head") else name
             detail = (
                 f"{what} is off by {off:.2g} at step {step}; arithmetic explains {tolerance:.2g}"
@@ -131,6 +153,8 @@ def judge(theirs: Pages, ours: Pages, last: int, precision: str, probe: Probe) -
             return Finding(
                 OUTSIDE, step, detail if off < math.inf else f"one ends before step {step}"
             )
+    if doubts:
+        return Finding(UNSURE, doubts[0], f"erratic by step {doubts[0]}; it agrees before that")
     reached = judged[-1][0] if judged else 0
     if any(tolerance < SHARP * moved for *_, tolerance, moved in judged):
         return Finding(WITHIN, reached, f"to step {reached}")

@@ -145,6 +145,27 @@ def test_a_count_that_a_disturbance_leaves_alone_by_luck_takes_the_other_sides_n
     assert (status(31), status(90)) == ("within tolerance", "outside tolerance")
 
 
+@pytest.mark.parametrize(
+    ("theirs", "rare", "status"),
+    [
+        (4.246, 4.222, "cannot tell"),
+        (4.246, 4.235, "outside tolerance"),
+        (4.3, 4.1, "outside tolerance"),  # no near miss
+    ],
+)
+def test_a_near_miss_that_a_further_disturbance_explains_cannot_be_told(theirs, rare, status):
+    def log(loss):
+        curves = {"step": [0, 50], "train_loss": [4.604, loss]}
+        return {"data": {}, "curves": curves, "spectrum": None, "probes": {}}
+
+    def disturbed(n):
+        return log(rare if n == 4 else 4.234)
+
+    probed = log(4.232), disturbed(1)
+    found = first_steps.judge(log(theirs), probed[0], 50, "bf16", lambda: probed, disturbed)
+    assert found[:2] == (status, 50)
+
+
 def own_loss(logits, answers):
     return (logits.softmax(1).gather(1, answers[:, None])[:, 0] - 1).square()
 
