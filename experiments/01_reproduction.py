@@ -1,8 +1,8 @@
 """Does the transformer grok D48 as reported, and what changes inside it when it does?
 
 Ten seeds of the baseline, seed 0 again to 40,000 steps, three seeds in fp32, and three each of
-two modular tasks and of Nanda et al.'s set-up. One seed of Power et al.'s, to a tenth of their
-budget. The other aligned runs are shared with sections 02 to 04.
+two modular tasks, of Nanda et al.'s set-up, and of Power et al.'s with a tenth of their budget.
+The other aligned runs are shared with sections 02 to 04.
 """
 
 from typing import Any
@@ -18,7 +18,7 @@ FP32 = Condition("baseline, fp32", RunConfig(precision="fp32"), THREE)
 DIVISION = Condition("division mod 97", study_a(task="mod_div:97", fraction=0.5), THREE)
 ADDITION = Condition("addition mod 97", study_a(task="mod_add:97", fraction=0.4), THREE)
 NANDA = Condition("Nanda et al", presets.nanda2023(), THREE)
-POWER = Condition("Power et al", presets.power2022(steps=100_000), [0], control=True)
+POWER = Condition("Power et al", presets.power2022(steps=100_000), THREE, control=True)
 ALIGNED = [DATA_40, LR_3E3, BASELINE_LONG, TENTH_DECAY]
 PROGRESS = ("test", "fourier", "effective_rank", "pca_share")  # what Study A follows
 
