@@ -198,16 +198,21 @@ def accuracy_when_scaled(runs: Runs, optimizer: str) -> str:
 @findings.number("overlap.init", "init")
 @findings.number("overlap.neither", "neither")
 @findings.number("overlap.both-other-optimizer", "both, other optimizer")
-def overlap(runs: Runs, shared: str) -> str:
-    if not (pairs := grid_pairs(runs)[shared]):
+@findings.number("overlap.adamw.split", "split", script.ADAMW_GRID)
+@findings.number("overlap.adamw.init", "init", script.ADAMW_GRID)
+@findings.number("overlap.adamw.neither", "neither", script.ADAMW_GRID)
+def overlap(runs: Runs, shared: str, grid: Grid = script.GRID) -> str:
+    if not (pairs := grid_pairs(runs, grid)[shared]):
         raise NotRun
     return f"{mean_overlap(pairs):.2f}"
 
 
 @findings.number("overlap.split.p", "split")
 @findings.number("overlap.init.p", "init")
-def p_value(runs: Runs, shared: str) -> str:
-    return f"{grid_test(runs, shared):.4f}"
+@findings.number("overlap.adamw.split.p", "split", script.ADAMW_GRID)
+@findings.number("overlap.adamw.init.p", "init", script.ADAMW_GRID)
+def p_value(runs: Runs, shared: str, grid: Grid = script.GRID) -> str:
+    return f"{grid_test(runs, shared, grid):.4f}"
 
 
 def follows(runs: Runs, action: str, moment: str) -> str:
