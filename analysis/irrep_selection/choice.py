@@ -215,6 +215,11 @@ def p_value(runs: Runs, shared: str, grid: Grid = script.GRID) -> str:
     return f"{grid_test(runs, shared, grid):.4f}"
 
 
+@findings.number("adamw-grid.grokked")
+def grokked_in_the_grid(runs: Runs) -> str:
+    return count_of([m.grokked(r) for r in crossed_runs(runs, script.ADAMW_GRID).values()])
+
+
 def follows(runs: Runs, action: str, moment: str) -> str:
     pairs = intervened(runs, action, moment)
     return count_of([target_wins(r) == (action == "boost") for _, r in pairs])
