@@ -59,7 +59,7 @@ def verdicts(runs: Runs) -> Rows:
     """What Studies A and B conclude, what we find on their own conditions, and what we find beyond
     them. One seed: some arm of the test has no more. Fragile: the verdict changes if a threshold
     moves by a fifth or a seed is left out. First test: what we found before we changed the test,
-    if it differs. Late test: written after its runs. †: planned seeds are still to be trained."""
+    if it differs. Late test: written after its runs. †, if any: seeds are still to be trained."""
     return _conclusions(runs)
 
 
