@@ -46,5 +46,9 @@ def harmless_output() -> Iterator[None]:
 
 
 def say(line: str) -> None:
-    """A line on standard error, from library code that the command line may not have called."""
-    print(line, file=_Unread(sys.stderr), flush=True)
+    """A line on standard error, from library code that the command line may not have called.
+
+    On a terminal it starts over the progress bar, and in a log it is a plain line.
+    """
+    stream = _Unread(sys.stderr)
+    print("\r" * stream.isatty() + line, file=stream, flush=True)

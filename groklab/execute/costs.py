@@ -21,7 +21,7 @@ INCIDENTAL = {
 }  # fmt: skip
 IRREPS = ("scale_irreps", "favour_irreps")
 
-Draw = tuple[Seeds, str]  # with the precision: what tells like runs apart
+Draw = tuple[Seeds, int, str]  # with the batches' seed and the precision, it tells like runs apart
 
 
 class Cost(NamedTuple):
@@ -36,6 +36,10 @@ class End(NamedTuple):
 
 def first_step(config: RunConfig) -> int:
     return int((config.parent or "@0").split("@")[-1])
+
+
+def _draw(config: RunConfig) -> Draw:
+    return config.seeds, config.order_seed, config.precision
 
 
 def _kind(config: RunConfig) -> str:
@@ -64,7 +68,7 @@ class Estimator:
         return self._like.setdefault(self._kinds[config], {})
 
     def learn(self, record: Record) -> None:
-        like, draw = self._runs_like(record.config), (record.config.seeds, record.config.precision)
+        like, draw = self._runs_like(record.config), _draw(record.config)
         events, before = record.summary, like.get(draw)
         if not before or events["t_grok"] is not None or events["steps"] >= before.summary["steps"]:
             like[draw] = record
@@ -91,9 +95,9 @@ class Estimator:
             elif step <= events["t_grok"]:  # one that had grokked by now is no longer like it
                 ends[draw] = config.last_step(events["t_grok"])
         if ends:
-            same_seeds = [end for (seeds, _), end in ends.items() if seeds == config.seeds]
-            twin = ends.get((config.seeds, config.precision))
-            return End(twin or round(median(same_seeds or ends.values())), True)
+            own = _draw(config)
+            same_seeds = [end for draw, end in ends.items() if draw[:2] == own[:2]]
+            return End(ends.get(own) or round(median(same_seeds or ends.values())), True)
         return End(config.steps, config.last_step(step) == config.steps)
 
     def __call__(self, slot: Slot) -> Cost:

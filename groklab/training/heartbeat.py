@@ -29,5 +29,5 @@ class Heartbeat:
         seen = self.step
         while not self.ended.wait(SECONDS):
             if self.step == seen:
-                say(f"\rStill at step {seen:,} of {self.task.name}: {self.size}.")
+                say(f"Still at step {seen:,} of {self.task.name}: {self.size}.")
             seen = self.step

@@ -157,7 +157,8 @@ def test_a_slow_step_gives_a_sign_of_life(monkeypatch):
     monkeypatch.setattr(heartbeat, "SECONDS", 0.01)
     monkeypatch.setattr(heartbeat, "LARGE", 99)
     train(tiny(steps=3), progress=lambda at: at.step or [heard.acquire(timeout=60) for _ in "12"])
-    assert "is large: each evaluation scores 100" in lines[0] and "Still at step 0" in lines[1]
+    assert "is large: each evaluation scores 100" in lines[0]
+    assert lines[1].startswith("Still at step 0")
 
 
 def test_losses_that_fp32_cannot_resolve_are_marked():

@@ -31,6 +31,12 @@ def test_the_baseline_alone_on_any_machine(runs, slowness):
     assert share_close([line for lines in replays for line in lines]) > 0.9
 
 
+def test_a_run_is_not_taken_for_one_with_another_order_of_batches(runs):
+    estimator = Estimator(runs)
+    for record in (runs.first("baseline"), runs.first("AdamW, split 0, init 0")):
+        assert estimator.end(record.config) == (record.summary["steps"], True)
+
+
 @pytest.mark.parametrize("name", ["03_weight_decay", "07_irrep_selection"])
 def test_a_section_with_the_runs_that_its_results_call_for(runs, name):
     (section,) = (s for s in catalog.sections() if s.name == name)
