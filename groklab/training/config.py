@@ -151,7 +151,7 @@ class RunConfig:
     probe_every: int = 250
     """Steps between probes of the weights."""
     probes: tuple[Pluggable, ...] = ()
-    """Further probes: module:name ..."""
+    """Further probes: knockouts, module:name ..."""
     dense_until: int = 1000
     """Up to this step the spectrum is logged at every evaluation."""
     trace_ablations: bool = False

@@ -26,8 +26,10 @@ from groklab.training.fingerprint import FRAMEWORK, Fingerprint
 SHIPPED: dict[str, tuple[str, dict[str, Any]]] = {
     "grokfast_ema": ("groklab.training.filters:GrokfastEMA", {"alpha": 0.98, "gain": 2.0}),
     "grokfast_ma": ("groklab.training.filters:GrokfastMA", {"window": 100, "gain": 5.0}),
+    "knockouts": ("groklab.measure.knockouts:knockouts", {}),
 }
 """The library's own, with their defaults. Like any built-in they have a name and no hash."""
+SHIPPED_AS = {"gradient_filter": ("grokfast_ema", "grokfast_ma"), "probe": ("knockouts",)}
 
 SPELLING = re.compile(r"(?P<name>[^()@\s]+)(?P<arguments>\(.*\))?(?:@(?P<hash>\w+))?", re.DOTALL)
 
@@ -122,10 +124,10 @@ def plug_in(role: str, value: Any, built_in: tuple[str, ...], stored: bool) -> s
         match = SPELLING.fullmatch(value.strip())
         if match and ":" in match["name"] and (stored or match["hash"]):
             return Plugin(value)
-        if match and match["name"] in SHIPPED and role == "gradient_filter":
+        if match and match["name"] in SHIPPED_AS.get(role, ()):
             return _shipped(match["name"], *_parse(match["arguments"]))
         if not match or ":" not in match["name"]:
-            known = [*built_in, *(SHIPPED if role == "gradient_filter" else ())]
+            known = [*built_in, *SHIPPED_AS.get(role, ())]
             choices = f"choose from {', '.join(known)}, or " if known else ""
             raise InputError(f"unknown {role} {value!r}; {choices}give a plug-in as module:name")
         value = _with_arguments(_find(match["name"]), match["arguments"])
@@ -156,7 +158,8 @@ def _shipped(name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) ->
     defaults = SHIPPED[name][1]
     values = defaults | dict(zip(defaults, arguments, strict=False)) | keywords
     if len(values) > len(defaults) or len(arguments) > len(defaults):
-        raise InputError(f"{name} takes {' and '.join(defaults)}, and nothing else")
+        taken = f"{' and '.join(defaults)}, and nothing else" if defaults else "no arguments"
+        raise InputError(f"{name} takes {taken}")
     floats = (k for k, v in values.items() if type(v) is int and type(defaults[k]) is float)
     return Plugin(name + _spell(name, (), values | {k: float(values[k]) for k in floats}))
 

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from torch.nn import functional as F
 import groklab
 from groklab.measure import probes
 from groklab.measure.interventions import ablate, matched_random
+from groklab.measure.knockouts import knockouts
 from groklab.measure.logbook import rounded
 from groklab.models import build_model
 
@@ -133,3 +136,35 @@ def test_stream_spectra_equal_direct_averages():
     explained = means.var(0, correction=0).sum() / stream.var(0, correction=0).sum()
     assert views[2, "answer"]["explained"] == pytest.approx(explained.item(), rel=1e-3)
     assert views[1, "x"]["explained"] == pytest.approx(1)
+
+
+def test_knockouts_agree_with_models_that_have_nothing_to_lose(tmp_path):
+    """With no queries every pattern is already constant, and with no W_out no MLP is heard."""
+    config = tiny(steps=150, lr=0.01, weight_decay=0, probe_every=150, probes=("knockouts",))
+    record, split = groklab.train(config, tmp_path), groklab.make_split(config)
+    assert record["config"]["probes"] == ["knockouts"]
+    trained = groklab.load_snapshot(groklab.list_snapshots(tmp_path)[150])
+    for part in ("patterns", "mlps"):
+        assert record.probe(f"train_without_{part}")[1][-1] < record.accuracy("train")[-1]
+        model = copy.deepcopy(trained)
+        for block in model.blocks:
+            weights = block.W_out if part == "mlps" else block.mixer.W_QKV[: config.d_model]
+            weights.detach().zero_()
+        found, whole = knockouts(TASK, model, split), groklab.evaluate(model, split.train).accuracy
+        assert found[f"train_without_{part}"] == whole
+
+
+def test_knockouts_hold_each_position_at_its_mean(monkeypatch):
+    monkeypatch.setattr("groklab.measure.knockouts.CHUNK", 7)
+    config = tiny(layers=("gdn",))
+    model, split = build_model(config, 10), groklab.make_split(config)
+    hidden = model.activations(*split.train[:2])["blocks.0.mlp_post"]
+    held = []
+
+    def look(model, equations):
+        held.append(model.activations(*equations[:2])["blocks.0.mlp_post"])
+        return groklab.evaluate(model, equations)
+
+    monkeypatch.setattr("groklab.measure.knockouts.evaluate", look)
+    assert list(knockouts(TASK, model, split)) == ["train_without_mlps"]
+    torch.testing.assert_close(held[0], hidden.mean(0).expand_as(hidden))
