@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
@@ -10,13 +11,39 @@ from scipy import stats
 from groklab import Record
 from groklab.report import measures as m
 from groklab.report import words
+from groklab.report.findings import Findings
 from groklab.report.fragility import threshold
+from groklab.report.ledger import Criteria, Test
 from groklab.study import Condition, Runs
 
 FACTOR = 1.5  # for a step count or a magnitude
 SHARE_TOLERANCE = 0.1
 ALPHA = 0.05
 LATE = "We wrote this test after the runs, on finding that the statement had no row."
+
+
+class _FirstSeed(Runs):
+    """A view of `runs` in which one condition has its first seed alone."""
+
+    def __init__(self, runs: Runs, condition: Condition) -> None:
+        vars(self).update(vars(runs))
+        self.slots = runs.slots | {condition.name: runs.planned(condition)[:1]}
+
+
+def seeds_added(findings: Findings, condition: Condition, *ids: str) -> None:
+    """Mark tests that were first judged on seed 0 of this condition, and keep that verdict."""
+
+    def as_it_was(test: Test) -> Test:
+        def first(runs: Runs) -> Criteria:
+            """The same, with seed 0 alone."""
+            return test(_FirstSeed(runs, condition))
+
+        return first
+
+    for i, claim in enumerate(findings.claims):
+        if claim.id in ids and claim.run:
+            why = f"{claim.hindsight} Two seeds were added after the first was seen.".strip()
+            findings.claims[i] = replace(claim, hindsight=why, first=as_it_was(claim.run))
 
 
 def agrees(reported: float, ours: Sequence[float]) -> bool:

@@ -33,7 +33,7 @@ RATES = [script.LR_3E4, BASELINE, LR_3E3, script.LR_1E2]
 MUON_RATES = [script.MUON_SLOW, MUON, script.MUON_FAST]
 GRIDS: dict[str, dict[float, list[Condition]]] = script.GRIDS
 SOURCES = [c for c in script.SECTION.conditions if not c.control]
-CONTROLS = [c for c in script.SECTION.conditions if c.control]
+CONTROLS = [*script.FILLING, *script.COSINE]
 UNSTABLE = 0.1
 
 
@@ -130,15 +130,18 @@ def muon_by_dips(runs: Runs) -> Criteria:
     "Muon has almost no plateau at any of three rates, and ends stable; AdamW at 0.01 does not.",
     "gap 1.5 / 1.3 / 1.4",
     hindsight="The source means stable at the end. It calls its baseline stable, whose dips fail "
-    "the first test.",
+    "the first test. Two more seeds were then added.",
     first=muon_by_dips,
 )
 def muon(runs: Runs) -> Criteria:
-    """Each reported Muon gap agrees with ours; in seed 0, run to 10,000 steps, final held-out
+    """Each reported Muon gap agrees with ours; run to 10,000 steps, the median final held-out
     accuracy is above 0.95 for each Muon rate; and not for AdamW."""
     yield small_gaps(runs)
     level = threshold(m.DIP, origin=1)
-    *ours, adamw = (m.final(runs.first(c), "test") for c in (*MUON_RATES, script.LR_1E2))
+    *ours, adamw = (
+        m.over_seeds(runs[script.RUN_ON[c]], partial(m.final, name="test"))
+        for c in (*MUON_RATES, script.LR_1E2)
+    )
     yield min(ours) > level, f"Muon ends at {' / '.join(map(percent, ours))}"
     yield adamw <= level, f"AdamW at {percent(adamw)}"
 

@@ -21,6 +21,8 @@ from analysis.criteria import (
     agrees,
     close,
     majority,
+    medians,
+    seeds_added,
     share_grokked,
     significant,
 )
@@ -34,7 +36,7 @@ from groklab.report.exhibits import Rows
 from groklab.report.findings import Findings
 from groklab.report.fragility import threshold
 from groklab.report.labels import phrase
-from groklab.report.ledger import Claim, Criteria
+from groklab.report.ledger import Criteria
 from groklab.report.marks import (
     LOOKS,
     T_GROK,
@@ -121,16 +123,16 @@ def precision(runs: Runs) -> Criteria:
     "24 to 3.1",
 )
 def collapses(runs: Runs) -> Criteria:
-    """The baseline's median N_eff at t_memorise is at least 22; the long run's final N_eff agrees
-    with 3.1; at least half of its change falls in the transition."""
+    """The baseline's median N_eff at t_memorise is at least 22; the long runs' final N_eff agrees
+    with 3.1; in their median, at least half of its change falls in the transition."""
     early = m.over_seeds(runs[BASELINE], lambda r: m.at(r, "n_eff", m.event(r, "t_memorise")))
     yield early >= threshold(22, origin=24.3), f"{show(early, 1)} at t_memorise"
-    long = runs.first(BASELINE_LONG)
+    long, final = runs[BASELINE_LONG], partial(m.final, name="n_eff")
     yield (
-        agrees(3.1, [m.final(long, "n_eff")]),
-        f"{show(m.final(long, 'n_eff'), 1)} by step {long.summary['steps']:,}",
+        agrees(3.1, list(map(final, long))),
+        f"{words.measured(long, final)} by step {long[0].summary['steps']:,}",
     )
-    share = m.transition_share(long, "n_eff")
+    share = m.over_seeds(long, partial(m.transition_share, name="n_eff"))
     yield share >= threshold(0.5), f"{percent(share)} of it in the transition"
 
 
@@ -244,16 +246,39 @@ def qkv(runs: Runs) -> Criteria:
     yield value > threshold(0.5), f"QKV takes {percent(value)}"
 
 
-findings.claims.append(
-    Claim(
-        "A17",
-        "The memorised table is held in attention.",
-        "inferred from the norms",
-        "The source infers it from A14. A test would have to remove one module at a time on the "
-        "plateau, which no run of ours does.",
-        None,
+PLATEAU = 2000  # the last step of the plateau as Study A measured it
+
+
+def left_without(record: Record, part: str) -> float:
+    return m.at(record, f"train_without_{part}", PLATEAU)
+
+
+@findings.number("knockouts.patterns", "patterns")
+@findings.number("knockouts.mlps", "mlps")
+def left_in_words(runs: Runs, part: str) -> str:
+    return words.spread([left_without(r, part) for r in runs[script.KNOCKOUTS]], percent)
+
+
+@findings.conclusion("A17", "The memorised table is held in attention.", "inferred from the norms")
+def held_in_attention(runs: Runs) -> Criteria:
+    """At step 2000, median training accuracy is under half with the attention patterns held at
+    their means; and over half with the MLPs held at theirs."""
+    patterns, mlps = (
+        m.over_seeds(runs[script.KNOCKOUTS], partial(left_without, part=part))
+        for part in ("patterns", "mlps")
     )
-)
+    yield patterns < threshold(0.5), f"patterns held: {left_in_words(runs, 'patterns')}"
+    yield mlps > threshold(0.5), f"MLPs held: {left_in_words(runs, 'mlps')}"
+
+
+def in_two_dimensions(record: Record) -> float:
+    spectrum = m.final_spectrum(record)
+    return float(spectrum.power[spectrum.dims == 2].sum())
+
+
+@findings.number("baseline-long.two-dimensional")
+def two_dimensional_in_words(runs: Runs) -> str:
+    return words.spread(list(map(in_two_dimensions, runs[BASELINE_LONG])), percent)
 
 
 @findings.conclusion(
@@ -263,12 +288,13 @@ findings.claims.append(
     hindsight=LATE,
 )
 def two_dimensional(runs: Runs) -> Criteria:
-    """Their final share in the long baseline run is within ten points of 87%."""
-    spectrum = m.final_spectrum(runs.first(BASELINE_LONG))
-    ours, random = (
-        p[spectrum.dims == 2].sum() for p in (spectrum.power, spectrum.group.random_power)
+    """Their median final share in the long baseline runs is within ten points of 87%."""
+    group = runs[BASELINE_LONG][0].spectrum().group
+    random = percent(group.random_power[group.dims == 2].sum())
+    yield (
+        close(0.87, m.over_seeds(runs[BASELINE_LONG], in_two_dimensions)),
+        f"{two_dimensional_in_words(runs)}, and {random} in a random embedding",
     )
-    yield close(0.87, ours), f"{percent(ours)}, and {percent(random)} in a random embedding"
 
 
 @findings.conclusion(
@@ -278,11 +304,13 @@ def two_dimensional(runs: Runs) -> Criteria:
     hindsight=LATE,
 )
 def picture(runs: Runs) -> Criteria:
-    """In the long baseline run, the values at t_memorise and at the end are each within 0.1 of the
-    reported ones: for Fourier concentration; and for the top two principal components' share."""
-    record = runs.first(BASELINE_LONG)
+    """In the long baseline runs, the medians at t_memorise and at the end are each within 0.1 of the
+    reported values: for Fourier concentration; and for the top two principal components' share."""
+    records = runs[BASELINE_LONG]
     for name, reported in (("fourier", (0.29, 0.97)), ("pca_share", (0.10, 0.40))):
-        ours = at_memorisation(record, name), m.final(record, name)
+        ours = [
+            m.over_seeds(records, partial(read, name=name)) for read in (at_memorisation, m.final)
+        ]
         yield all(map(close, reported, ours)), "{} {:.2f} to {:.2f}".format(ANATOMY[name], *ours)
 
 
@@ -299,17 +327,39 @@ def sooner_than_power(runs: Runs) -> Criteria:
     yield 100 * m.typical(records) <= threshold(FACTOR) * 100_000, f"t_grok {words.events(records)}"
 
 
+def most_wait(records: Sequence[Record], limit: float) -> bool:
+    """Whether most had memorised by this step, and were still running without having grokked."""
+    waiting = [
+        m.event(r, "t_memorise") <= limit < min(m.event(r), r.summary["steps"]) for r in records
+    ]
+    return majority(sum(waiting), len(records))
+
+
 @findings.hypothesis("H16", "Study A groks division sooner than Power et al. because it has decay.")
 def without_decay_as_in_power(runs: Runs) -> Criteria:
-    """In Power et al.'s set-up, which has no decay, the run memorises, and has not grokked by a
+    """In Power et al.'s set-up, which has no decay, most runs memorise, and have not grokked by a
     hundred times our median t_grok for division with decay."""
-    record, limit = runs.first(script.POWER), threshold(100) * m.typical(runs[script.DIVISION])
-    waited = min(m.event(record), record.summary["steps"])
+    records, limit = runs[script.POWER], threshold(100) * m.typical(runs[script.DIVISION])
     yield (
-        m.memorised(record) and waited > limit,
-        f"t_memorise {words.events([record], 't_memorise')}, t_grok {words.events([record])}, "
+        most_wait(records, limit),
+        f"t_memorise {words.events(records, 't_memorise')}, t_grok {words.events(records)}, "
         f"against {show(limit)}",
     )
+
+
+@findings.hypothesis("H17", "Larger initial weights give Power et al.'s set-up a long plateau.")
+def larger_weights(runs: Runs) -> Criteria:
+    """With the initial weights multiplied by 2, 4 or 8, there is a scale at which most runs
+    memorise, and have not grokked by ten times our median t_grok at scale 1."""
+    limit = threshold(10) * m.typical(runs[script.POWER])
+    yield (
+        any(most_wait(runs[c], limit) for c in script.LARGER),
+        f"{medians(runs, script.LARGER, 't_grok')[1]}, against {show(limit)}",
+    )
+
+
+seeds_added(findings, BASELINE_LONG, "A9", "A18", "A19")
+seeds_added(findings, script.POWER, "H16")
 
 
 def frequencies(record: Record) -> float:

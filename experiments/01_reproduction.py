@@ -1,7 +1,8 @@
 """Does the transformer grok D48 as reported, and what changes inside it when it does?
 
-Ten seeds of the baseline, seed 0 again to 40,000 steps, three seeds in fp32, and three each of
-two modular tasks, of Nanda et al.'s set-up, and of Power et al.'s with a tenth of their budget.
+Ten seeds of the baseline, and three again: to 40,000 steps, in fp32, and with parts knocked out.
+Three each of two modular tasks, of Nanda et al.'s set-up, of Power et al.'s with a tenth of their
+budget, and of that with larger initial weights.
 The other aligned runs are shared with sections 02 to 04.
 """
 
@@ -19,6 +20,16 @@ DIVISION = Condition("division mod 97", study_a(task="mod_div:97", fraction=0.5)
 ADDITION = Condition("addition mod 97", study_a(task="mod_add:97", fraction=0.4), THREE)
 NANDA = Condition("Nanda et al", presets.nanda2023(), THREE)
 POWER = Condition("Power et al", presets.power2022(steps=100_000), THREE, control=True)
+LARGER = [
+    Condition(
+        f"Power et al, scale {scale}",
+        presets.power2022(init_scale=scale, steps=20_000),
+        THREE,
+        control=True,
+    )
+    for scale in (2, 4, 8)
+]
+KNOCKOUTS = Condition("baseline, knockouts", RunConfig(probes=("knockouts",)), THREE)
 ALIGNED = [DATA_40, LR_3E3, BASELINE_LONG, TENTH_DECAY]
 PROGRESS = ("test", "fourier", "effective_rank", "pca_share")  # what Study A follows
 
@@ -31,9 +42,12 @@ def summary(record: Record) -> dict[str, Any]:
 SECTION = Section(
     "01_reproduction",
     "Does the transformer grok D48 as reported, and what changes inside it when it does?",
-    [BASELINE, BASELINE_LONG, FP32, DIVISION, ADDITION, NANDA, POWER, DATA_40, LR_3E3, TENTH_DECAY],
+    [
+        BASELINE, BASELINE_LONG, FP32, KNOCKOUTS, DIVISION, ADDITION, NANDA, POWER, *LARGER,
+        DATA_40, LR_3E3, TENTH_DECAY,
+    ],
     summary=summary,
-)
+)  # fmt: skip
 
 if __name__ == "__main__":
     raise SystemExit(run_section(SECTION))

@@ -1,7 +1,7 @@
 """What does weight decay do: how much is needed, when, on which modules, and for how long?
 
-Three seeds of each condition, but one of decay 10, which never fits its training set. The control
-replaces the softmax, whose rounding can stop learning when nothing decays.
+Three seeds of each condition. The control replaces the softmax, whose rounding can stop learning
+when nothing decays.
 """
 
 from typing import Any

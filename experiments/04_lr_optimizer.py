@@ -1,10 +1,11 @@
 """How do the learning rate and the optimizer set the gap, and is the solution stable after it?
 
-Three seeds of Study A's conditions, but one of those that never fit their training set. The controls
+Three seeds of Study A's conditions, four of which also run on to step 10,000. The controls
 fill in an lr × decay grid with rows of equal shrinkage, with three seeds where the first groks
 within 10,000 steps, and anneal two rates.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from conditions import (
@@ -34,9 +35,13 @@ LR_1E2_HUNDREDTH = Condition("AdamW 0.01, decay 0.01", study_a(lr=1e-2, weight_d
 MUON_SLOW = Condition("Muon 0.005", muon(0.005), THREE, first=STABILITY)
 MUON_FAST = Condition("Muon 0.05", muon(0.05), THREE, first=STABILITY)
 MUON_ALL = Condition("Muon 0.02, every matrix", muon(muon_scope="all"), THREE, first=STABILITY)
-ADAM = Condition("Adam with L2", study_a(optimizer="adam", **L2))
-RMSPROP = Condition("RMSprop", study_a(optimizer="rmsprop", **L2))
-NESTEROV = Condition("Nesterov SGD", study_a(optimizer="nesterov", lr=0.1, **L2))
+ADAM = Condition("Adam with L2", study_a(optimizer="adam", **L2), THREE)
+RMSPROP = Condition("RMSprop", study_a(optimizer="rmsprop", **L2), THREE)
+NESTEROV = Condition("Nesterov SGD", study_a(optimizer="nesterov", lr=0.1, **L2), THREE)
+RUN_ON = {
+    c: Condition(f"{c.name}, long", replace(c.config, **STABILITY), THREE, control=True)
+    for c in (MUON_SLOW, MUON, MUON_FAST, LR_1E2)
+}
 
 
 def _adamw(lr: float, decay: float) -> Condition:
@@ -94,7 +99,7 @@ SECTION = Section(
         LR_3E3_THIRD, LR_1E2_TENTH, LR_1E2_HUNDREDTH,
         MUON_SLOW, MUON, MUON_FAST, MUON_ALL,
         ADAM, RMSPROP, NESTEROV,
-        *FILLING, *COSINE,
+        *RUN_ON.values(), *FILLING, *COSINE,
     ],
     summary=summary,
 )  # fmt: skip

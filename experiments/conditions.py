@@ -37,9 +37,9 @@ def study_b(optimizer: Any, lr: float, decay: float) -> RunConfig:
 
 
 BASELINE = Condition("baseline", RunConfig(trace_ablations=True), range(10))
-BASELINE_LONG = Condition("baseline, long", RunConfig(stop_factor=None), [0])
+BASELINE_LONG = Condition("baseline, long", RunConfig(stop_factor=None), THREE)
 NO_DECAY = Condition("decay 0", RunConfig(weight_decay=0), THREE)
-DECAY_10 = Condition("decay 10", study_a(weight_decay=10, steps=10_000))
+DECAY_10 = Condition("decay 10", study_a(weight_decay=10, steps=10_000), THREE)
 MUON = Condition("Muon 0.02", muon(), THREE, first=STABILITY)
 DATA_50 = Condition("50% data", study_a(fraction=0.5), THREE)
 

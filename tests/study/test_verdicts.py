@@ -9,7 +9,7 @@ from conditions import BASELINE, BASELINE_LONG, LR_3E3, MUON, NO_DECAY, TENTH_DE
 from made_up import jump
 
 from analysis import sources
-from analysis.lr_optimizer import GRIDS, MUON_RATES, RATES
+from analysis.lr_optimizer import GRIDS, RATES
 from analysis.study import STUDY
 from groklab.report.ledger import PARTS, judge
 
@@ -82,6 +82,14 @@ def _(yes):
     return {BASELINE: groks(probes={"norm_total": grows, "norm_qkv": qkv, "norm_head": head})}
 
 
+@case("A17")
+def _(yes):  # read on the plateau, and not after it
+    lost, kept = jump(2250, 0.05, 0.9), jump(2250, 0.9, 0.05)
+    patterns, mlps = (lost, kept) if yes else (kept, lost)
+    probes = {"train_without_patterns": patterns, "train_without_mlps": mlps}
+    return {first.KNOCKOUTS: groks(probes=probes)}
+
+
 @case("A18")
 def _(yes):
     return {BASELINE_LONG: groks(late=(*range(1, 8), "parity") if yes else (1, "parity"))}
@@ -102,6 +110,12 @@ def _(yes):
 @case("H16")
 def _(yes):
     return {first.DIVISION: groks(500), first.POWER: NEVER if yes else groks(20_000)}
+
+
+@case("H17")
+def _(yes):  # a run that never fits has no plateau
+    scales = [groks(2000), NEVER if yes else groks(7000), STUCK]
+    return {first.POWER: groks(900)} | dict(zip(first.LARGER, scales, strict=True))
 
 
 @case("N113", "N114")
@@ -196,9 +210,8 @@ def _(yes):
 
 @case("A8")
 def _(yes):
-    if yes:
-        return {tuple(MUON_RATES): groks(425), rates.LR_1E2: dipping(900, 0.3)}
-    return {tuple(MUON_RATES): dipping(3000, 0.3), rates.LR_1E2: groks(900)}
+    muon, adamw = (groks(425), dipping(900, 0.3)) if yes else (dipping(3000, 0.3), groks(900))
+    return {both: adamw if both[0] is rates.LR_1E2 else muon for both in rates.RUN_ON.items()}
 
 
 @case("A8c", "H11")
@@ -444,6 +457,11 @@ TURNS = {
         | {(first.FP32, LR_3E3, rates.LR_1E2, MUON, rates.MUON_FAST): groks(late=(1, 2, 4))},
         "reproduced",
         "not reproduced",
+    ),
+    "A18": (
+        {BASELINE_LONG: [groks(late=(1, 2))] + [groks(late=(*range(1, 8), "parity"))] * 2},
+        "not reproduced",
+        "reproduced",
     ),
     "B2": (
         sweep(lambda key: AS_REPORTED.get(key, FAILS)) | {mlp.SOURCE["adam", 0.03, 0]: MEMORISES},
