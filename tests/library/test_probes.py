@@ -140,12 +140,13 @@ def test_stream_spectra_equal_direct_averages():
 
 def test_knockouts_agree_with_models_that_have_nothing_to_lose(tmp_path):
     """With no queries every pattern is already constant, and with no W_out no MLP is heard."""
-    config = tiny(steps=150, lr=0.01, weight_decay=0, probe_every=150, probes=("knockouts",))
+    fits = {"d_model": 32, "d_mlp": 32, "lr": 0.003, "weight_decay": 0, "sampler": "full"}
+    config = tiny(**fits, steps=150, eval_every=150, probe_every=150, probes=("knockouts",))
     record, split = groklab.train(config, tmp_path), groklab.make_split(config)
     assert record["config"]["probes"] == ["knockouts"]
     trained = groklab.load_snapshot(groklab.list_snapshots(tmp_path)[150])
     for part in ("patterns", "mlps"):
-        assert record.probe(f"train_without_{part}")[1][-1] < record.accuracy("train")[-1]
+        assert record.probe(f"train_without_{part}")[1][-1] < 0.9 < record.accuracy("train")[-1]
         model = copy.deepcopy(trained)
         for block in model.blocks:
             weights = block.W_out if part == "mlps" else block.mixer.W_QKV[: config.d_model]
