@@ -1,5 +1,6 @@
 /* The library that library.py builds. Each part uses those before it. */
 #include <immintrin.h>
+#include <math.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
@@ -15,3 +16,4 @@
 #include "rows.h"
 #include "attention.h"
 #include "norm.h"
+#include "adamw.h"

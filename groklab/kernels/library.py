@@ -37,7 +37,7 @@ def _build(compiler: str, flags: str) -> ctypes.CDLL | None:
     with tempfile.TemporaryDirectory(prefix="groklab-", ignore_cleanup_errors=True) as folder:
         built = str(Path(folder, "kernels.so"))
         try:
-            command = [*shlex.split(compiler), *flags.split(), str(SOURCE), "-o", built]
+            command = [*shlex.split(compiler), *flags.split(), str(SOURCE), "-lm", "-o", built]
             subprocess.run(command, check=True, capture_output=True, stdin=subprocess.DEVNULL)
             library = ctypes.CDLL(built)
         except (OSError, ValueError, subprocess.CalledProcessError):

@@ -5,13 +5,11 @@ import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor
 
-from groklab.kernels.helper import side_by_side
 from groklab.kernels.library import new_team
 from groklab.kernels.program import Linked
 from groklab.machine import own_defaults
@@ -45,7 +43,6 @@ class Compiled:
 
     def __init__(self, library: ctypes.CDLL, model: "Transformer", dtype: torch.dtype) -> None:
         self.library, self.dtype, self.team = library, dtype, new_team()
-        self.both = partial(side_by_side, library, self.team)
         self.blank, self.spare = copy.deepcopy(model), torch.empty(0)
         self.shapes = {name: parameter.shape for name, parameter in model.named_parameters()}
         self.programs: dict[tuple[int, bool], Linked | None] = {}

@@ -24,8 +24,13 @@ class Direct:
         self.memory = torch.empty(0)
         self.bound: dict[int, tuple[dict[Any, Any], list[Callable[[], None]]]] = {}
 
-    def backward(self, x: Tensor, y: Tensor, loss_of: Callable[[Tensor], Tensor]) -> Tensor | None:
-        """The loss of the logits, having set every `.grad`. None if the kernels cannot serve."""
+    def backward(
+        self, x: Tensor, y: Tensor, loss_of: Callable[[Tensor, Tensor], Tensor]
+    ) -> Tensor | None:
+        """The loss of the logits, having set every `.grad`. None if the kernels cannot serve.
+
+        `loss_of(logits, out)` writes its gradient to `out`.
+        """
         if not (bound := self._bound(len(x))):
             return None
         tensors, (forward, backward) = bound
@@ -33,8 +38,7 @@ class Direct:
         tensors["y"].copy_(y)
         with torch.no_grad():
             forward()
-        loss = loss_of(tensors["logits"])
-        tensors["gradient", "logits"].copy_(*torch.autograd.grad(loss, tensors["logits"]))
+        loss = loss_of(tensors["logits"], tensors["gradient", "logits"])
         with torch.no_grad():
             backward()
         for name, parameter in self.parameters.items():
@@ -52,7 +56,7 @@ class Direct:
             shape = batch, len(self.model.W_U)
             tensors: dict[Any, Any] = {"model": self.model, **self.parameters}
             tensors |= {operand: torch.empty(batch, dtype=torch.int64) for operand in "xy"}
-            tensors["logits"] = torch.empty(shape, requires_grad=True)
+            tensors["logits"] = torch.empty(shape)
             for name, gradient in (self.gradients | {"logits": torch.empty(shape)}).items():
                 tensors["gradient", name] = gradient
             stages = [program.bound(i, self.compiled.team, self.memory, tensors) for i in (0, 1)]

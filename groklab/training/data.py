@@ -109,7 +109,9 @@ def merge_repeats(rows: Tensor) -> tuple[Tensor, Tensor]:
 
     The result is padded with weightless rows, since each new shape costs a new compiled kernel.
     """
-    distinct, counts = np.unique(rows.numpy(), return_counts=True)
-    padding = np.zeros(-len(distinct) % ROW_MULTIPLE, dtype=np.int64)
-    weights = np.append(counts, padding) / len(rows)
-    return torch.from_numpy(np.append(distinct, padding)), torch.from_numpy(weights).float()
+    counts = np.bincount(rows.numpy())
+    (distinct,) = counts.nonzero()
+    size = len(distinct) + -len(distinct) % ROW_MULTIPLE
+    padded, weights = np.zeros(size, np.int64), np.zeros(size, np.float32)
+    padded[: len(distinct)], weights[: len(distinct)] = distinct, counts[distinct] / len(rows)
+    return torch.from_numpy(padded), torch.from_numpy(weights)

@@ -1,7 +1,9 @@
 """The built-in losses: logits [batch, classes] and answers [batch] -> one loss an equation."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -64,3 +66,30 @@ def mean(loss: Loss, logits: Tensor, answers: Tensor) -> Tensor:
     if loss is cross_entropy:
         return F.cross_entropy(logits, answers)
     return torch.mean(loss(logits, answers))
+
+
+class BatchLoss(NamedTuple):
+    """A batch's loss as a function of its logits. Without `weights` it is the mean over rows."""
+
+    loss: Loss
+    answers: Tensor
+    weights: Tensor | None
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        if self.weights is None:
+            return mean(self.loss, logits, self.answers)
+        losses = self.loss(logits, self.answers)
+        return losses @ self.weights.to(losses)
+
+    def with_gradient(self, logits: Tensor, out: Tensor) -> Tensor:
+        """The loss, having written its gradient to `out`. The logits must need none."""
+        if self.loss is not cross_entropy or self.weights is None:
+            value = self(logits := logits.detach().requires_grad_())
+            out.copy_(*torch.autograd.grad(value, logits))
+            return value
+        # Autograd's own operations: its engine would take longer than they do.
+        logs, of_logs = logits.log_softmax(1), np.zeros(logits.shape, np.float32)
+        at, minus = (np.arange(len(logs)), self.answers.numpy()), -self.weights.numpy()
+        of_logs[at] = minus
+        torch._log_softmax_backward_data(torch.from_numpy(of_logs), logs, 1, logs.dtype, out=out)
+        return torch.from_numpy(logs.numpy()[at]) @ torch.from_numpy(minus)

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from groklab.errors import warn
+from groklab.kernels import adamw
+from groklab.models.compiled import Compiled
 from groklab.models.parts import FAMILIES, MODULES, modules_of
 from groklab.models.products import bf16_products
 from groklab.training.config import RunConfig
 from groklab.training.plugins import Plugin, blame
-
-Both = Callable[[Callable[[], object], Callable[[], object]], None]
 
 
 def module_of(parameter_name: str) -> str:
@@ -34,38 +34,6 @@ def lr_factor(config: RunConfig, step: int) -> float:
 
 def decay_is_on(config: RunConfig, step: int) -> bool:
     return config.decay_start <= step and (config.decay_stop is None or step < config.decay_stop)
-
-
-class _Half:
-    """Some of a group of fused AdamW: the kernel of `step()`, without its slow preparations.
-
-    It takes each tensor alone, so two halves may run side by side.
-    """
-
-    def __init__(self, part: torch.optim.Optimizer, group: dict[str, Any], members: slice) -> None:
-        self.group, self.parameters = group, group["params"][members]
-        self.means, self.squares, self.steps = (
-            [part.state[parameter][key] for parameter in self.parameters]
-            for key in ("exp_avg", "exp_avg_sq", "step")
-        )
-
-    @torch.no_grad()
-    def __call__(self) -> None:
-        if not self.parameters:
-            return
-        group, gradients = self.group, [parameter.grad for parameter in self.parameters]
-        torch._foreach_add_(self.steps, 1)
-        torch._fused_adamw_(
-            self.parameters, gradients, self.means, self.squares, [], self.steps,
-            lr=group["lr"], beta1=group["betas"][0], beta2=group["betas"][1],
-            weight_decay=group["weight_decay"], eps=group["eps"], amsgrad=False, maximize=False,
-        )  # fmt: skip
-
-
-def _halves(part: torch.optim.Optimizer) -> Iterator[tuple[_Half, _Half]]:
-    for group in part.param_groups:
-        half = len(group["params"]) // 2
-        yield _Half(part, group, slice(half, None)), _Half(part, group, slice(half))
 
 
 class _Group(dict[str, Any]):
@@ -107,7 +75,7 @@ class Optimizer:
             for kind, members in groups.items()
         ]
         self.updates = 0
-        self.halves: dict[torch.optim.Optimizer, list[tuple[_Half, _Half]]] = {}
+        self.by_kernels: dict[torch.optim.Optimizer, Callable[[], object]] = {}
 
     def _assign(self, name: str, parameter: Tensor) -> tuple[str, float, float]:
         config, family = self.config, FAMILIES[self.modules[name]]
@@ -159,21 +127,18 @@ class Optimizer:
                 raise TypeError("it must keep every key of the parameter groups that it is given")
         return part
 
-    def update(self, step: int, both: Both | None = None) -> None:
+    def update(self, step: int, compiled: Compiled | None = None) -> None:
         """Apply the parameters' gradients as the update from `step`, and clear them.
 
-        `both` calls two functions, perhaps side by side.
+        With `compiled`, the gradients are in the same tensors as whenever that was given before.
         """
         factor, decaying = lr_factor(self.config, step), decay_is_on(self.config, step)
         for part in self.parts:
             for group in part.param_groups:
                 lr, decay = group["peak"]
                 group["lr"], group["weight_decay"] = lr * factor, decay if decaying else 0.0
-            if both and self._is_routine(part):
-                if part not in self.halves:
-                    self.halves[part] = list(_halves(part))
-                for pair in self.halves[part]:
-                    both(*pair)
+            if compiled and part.state and self.config.fused and type(part) is torch.optim.AdamW:
+                self._step_by_kernels(part, compiled)
                 continue
             # Muon orthogonalises in bf16, whatever the run's precision.
             with bf16_products() if isinstance(part, torch.optim.Muon) else nullcontext():
@@ -184,12 +149,12 @@ class Optimizer:
         if self.updates == 1 and isinstance(self.config.optimizer, Plugin):
             self._warn_of_unread_settings()
 
-    def _is_routine(self, part: torch.optim.Optimizer) -> bool:
-        """Our own fused AdamW, with a state and a gradient for every parameter."""
-        if self.config.optimizer not in ("adamw", "muon") or not part.defaults.get("fused"):
-            return False
-        members = [parameter for group in part.param_groups for parameter in group["params"]]
-        return len(part.state) == len(members) and all(p.grad is not None for p in members)
+    def _step_by_kernels(self, part: torch.optim.Optimizer, compiled: Compiled) -> None:
+        if part not in self.by_kernels:
+            library, team = compiled.library, compiled.team
+            served = adamw.serves(library, part)
+            self.by_kernels[part] = adamw.Step(library, team, part) if served else part.step
+        self.by_kernels[part]()
 
     def _warn_of_unread_settings(self) -> None:
         unread: list[set[str]] = [
@@ -220,7 +185,7 @@ class Optimizer:
     def load_state(self, tensors: dict[str, Tensor], places: dict[str, str] | None = None) -> None:
         """`places` are those of the optimizer that saved it, if it grouped its parameters otherwise."""
         moved = {places[name]: place for name, place in self.places().items()} if places else {}
-        self.halves.clear()  # the state's tensors and groups are replaced
+        self.by_kernels.clear()  # the state's tensors and groups are replaced
         states = [part.state_dict() for part in self.parts]
         for name, value in tensors.items():
             place, _, key = name.rpartition("/")

@@ -1,6 +1,5 @@
 """A run's whole state, and the one step that advances it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from groklab.store.snapshots import load_weights
 from groklab.training.capture import capture, restore
 from groklab.training.config import RunConfig
 from groklab.training.data import Sampler, make_split, merge_repeats
-from groklab.training.losses import loss_of, mean
+from groklab.training.losses import BatchLoss, loss_of
 from groklab.training.optim import Optimizer
 from groklab.training.plugins import Plugin, blame
 
@@ -95,21 +94,14 @@ class Trainer:
             targets, factor = config.scale_irreps, config.scale_factor
             scale_irreps(self.task, self.model, targets, factor, config.shuffle_seed)
 
-    def _draw(self) -> tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]:
+    def _draw(self) -> tuple[Tensor, Tensor, BatchLoss]:
         """A batch's x and y, and its loss as a function of their logits."""
         rows, weights = self.sampler.draw(self.step), None
         # A user's model or loss may mix rows, as batch normalisation does, so it sees them as drawn.
         if self.sampler.replacement and not {"model", "loss"} & self.roles:
             rows, weights = merge_repeats(rows)
         x, y, answer = self.split.train.index_select(1, rows.to(self.config.device))
-
-        def loss_at(logits: Tensor) -> Tensor:
-            if weights is None:
-                return mean(self.loss, logits, answer)
-            losses = self.loss(logits, answer)
-            return losses @ weights.to(losses)
-
-        return x, y, loss_at
+        return x, y, BatchLoss(self.loss, answer, weights)
 
     def _logits(self, x: Tensor, y: Tensor) -> Tensor:
         with using(self.compiled):
@@ -119,25 +111,26 @@ class Trainer:
         x, y, loss_at = self._draw()
         return loss_at(self._logits(x, y))
 
-    def _backward(self) -> Tensor:
+    def _backward(self) -> tuple[Tensor, Compiled | None]:
+        """The loss, and the kernels if they wrote the gradients into their own tensors."""
         x, y, loss_at = self._draw()
-        loss = self.direct.backward(x, y, loss_at) if self.direct else None
-        if loss is None:
-            (loss := loss_at(self._logits(x, y))).backward()
-        return loss
+        if self.direct and (loss := self.direct.backward(x, y, loss_at.with_gradient)) is not None:
+            return loss, self.compiled
+        (loss := loss_at(self._logits(x, y))).backward()
+        return loss, None
 
     def advance(self) -> float:
         """Take one step and return its batch's loss."""
         config = self.config
         self._reseed("step")
         with blame("loss", config.loss), blame("model", config.model):
-            loss = self._backward()
+            loss, compiled = self._backward()
         if self.filter is not None:
             with blame("gradient_filter", config.gradient_filter), torch.no_grad():
                 if self.filter(self.model) is not None:
                     raise TypeError("it must change each parameter's .grad, and return nothing")
         with blame("optimizer", config.optimizer):
-            self.optimizer.update(self.step, self.compiled.both if self.compiled else None)
+            self.optimizer.update(self.step, compiled)
         self.step += 1
         return loss.item()
 

@@ -13,7 +13,7 @@ from conftest import tiny, wait_for
 from torch.nn import functional as F
 
 from groklab import train
-from groklab.kernels import helper, trials
+from groklab.kernels import adamw, helper, trials
 from groklab.kernels.library import library_for, new_team
 from groklab.kernels.operations import Form, product
 from groklab.kernels.program import Array, Program
@@ -37,7 +37,7 @@ SHAPE = {"task": "dihedral:7", "d_model": 128, "n_heads": 4, "d_mlp": 72, "steps
 MODELS = [
     {},
     {"layers": ("attention",), "d_model": 384},
-    {"layers": ("attention",) * 3, "sampler": "epochs", "batch_size": 50},
+    {"layers": ("attention",) * 3, "sampler": "epochs", "batch_size": 50, "decay_1d": False},
     {"layers": ("gdn", "attention"), "optimizer": "muon"},
     {"gradient_filter": "grokfast_ma(window=3)", "scale_irreps": ("rho_1",), "scale_factor": 2.0},
 ]
@@ -160,6 +160,36 @@ def test_a_run_has_the_same_bytes_with_kernels_and_a_helper(
 def test_the_norm_has_pytorchs_bits_at_other_widths(width):
     with run_settings():
         assert trials.norm_matches(library_for(torch.float32), width, 1e-5)
+
+
+@pytest.mark.skipif(not MATCHED, reason="another build of PyTorch may round otherwise")
+def test_adamw_has_pytorchs_bits_or_is_left_to_it():
+    library, generator = library_for(torch.float32), torch.Generator().manual_seed(1)
+
+    def stepped(lengths, betas=(0.9, 0.98)):
+        groups = [{"params": [torch.ones(n)], "weight_decay": n % 3} for n in lengths]
+        for group in groups:
+            group["params"][0].grad = torch.ones_like(group["params"][0])
+        optimizer = torch.optim.AdamW(groups, betas=betas, fused=True)
+        optimizer.step()
+        return optimizer
+
+    ours, theirs = (stepped([48, 4096, 9008]) for _ in range(2))
+    assert adamw.serves(library, ours)
+    step = adamw.Step(library, new_team(), ours)
+    for power in range(-25, 15):  # from gradients that vanish when squared
+        for a, b in zip(ours.param_groups, theirs.param_groups, strict=True):
+            a["lr"] = b["lr"] = 2.0**power / (1 + 2.0**power) / 7
+            b["params"][0].grad.copy_(
+                a["params"][0].grad.normal_(0, 10.0**power, generator=generator)
+            )
+        step()
+        theirs.step()
+    torch.testing.assert_close(
+        *([*o.state, *o.state.values()] for o in (ours, theirs)), rtol=0, atol=0
+    )
+    assert not adamw.serves(library, stepped([48, 50]))
+    assert not adamw.serves(library, stepped([48], betas=(0.3, 0.98)))
 
 
 @pytest.mark.parametrize("fault", ["a kernel", "their order"])
