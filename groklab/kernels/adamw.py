@@ -28,7 +28,7 @@ class Step:
                 given = p, p.grad, *(optimizer.state[p][key] for key in STATE), row
                 named = {str(len(tensors) + i): tensor for i, tensor in enumerate(given)}
                 program.call("adamw", *(Array(name, 0, 0) for name in named), p.numel())
-                tensors |= named
+                tensors.update(named.items())
         self.settings = settings.numpy()
         self.run = program.linked().bound(0, team, torch.empty(0), tensors)
 

@@ -85,7 +85,7 @@ class BatchLoss(NamedTuple):
         """The loss, having written its gradient to `out`. The logits must need none."""
         if self.loss is not cross_entropy or self.weights is None:
             value = self(logits := logits.detach().requires_grad_())
-            out.copy_(*torch.autograd.grad(value, logits))
+            out.copy_(torch.autograd.grad(value, logits)[0])
             return value
         # Autograd's own operations: its engine would take longer than they do.
         logs, of_logs = logits.log_softmax(1), np.zeros(logits.shape, np.float32)
