@@ -162,6 +162,11 @@ ACCELERATORS = [
     ),
 ]
 
+# 9. A lead that comes on the plateau, when the shares are still near level, so at the same dose.
+# This arm and T22 were committed after the other parts had been read, and before it was trained.
+LATE_STEP = 1000
+LATE = arm("late embedding 3", FULL, TEN, embedding(USUAL["embedding"], scale_step=LATE_STEP))
+
 
 def summary(record: Record) -> dict[str, Any]:
     return {

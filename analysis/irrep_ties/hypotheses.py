@@ -1,4 +1,4 @@
-"""The hypotheses and their tests, as committed before seeds 10 to 19 were trained.
+"""The hypotheses and their tests, as committed before seeds 10 to 19 were trained (T22: before its arm).
 
 An interval is Student's at 95% over seeds, and a ratio is the geometric mean of paired t_grok. A
 criterion that has fewer than three seeds is left out, and its verdict is then provisional.
@@ -342,3 +342,11 @@ def size(runs: Runs) -> Criteria:
         designed = finished(runs, STEERED["split"]).values()
         over = estimate([ld.overshoot(r, weights["embedding"]) for r in designed])
         yield alike(over.value), f"designed split: {over} of the predicted growth"
+
+
+@hypothesis("T22", "The same lead still works after memorisation.")
+def late(runs: Runs) -> Criteria:
+    """With the targets tripled at step 1,000, they pass the test of T1; and the interval of t_grok
+    over the plain run's lies below 1/2."""
+    yield from steers(runs, [script.LATE])
+    yield from shortens(runs, [script.LATE], 1 / 2)

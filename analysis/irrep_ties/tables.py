@@ -66,6 +66,7 @@ def routes(runs: Runs) -> Rows:
         script.STEERED["split"]: "a tenth of the split swapped",
         script.STEERED["draws"]: "uneven draws",
         script.BRIEF: "uneven draws, first 100 steps",
+        script.LATE: "embedding, tripled at step 1,000",
     }
     dropped = ("arm", "held out at the end")
     return [
