@@ -377,27 +377,23 @@ def study_b_time(runs: Runs) -> Rows:
 @findings.figure()
 def outcome_map(runs: Runs) -> Figure:
     """On Study B's grid, generalisation is almost AdamW's alone: the outcome of each setting with
-    the source's seed and logging, and fused kernels. A cell gives that run's last held-out accuracy,
-    and how many of our seeds generalise."""
+    the source's seed, logging and kernels. A cell gives that run's last held-out accuracy, and how
+    many of our five seeds generalise with the fused kernels."""
     figure, panels = grid(1, 4, 1.8, sharey=True)
     for axes, optimizer in zip(panels, OPTIMIZERS, strict=True):
-        table = [
-            [runs[script.SOURCE[optimizer, lr, decay]] for decay in script.DECAYS]
-            for lr in script.LEARNING_RATES
-        ]
-        kinds = [[OUTCOMES.index(classify(records[0]).kind) for records in row] for row in table]
+        keys = [[(optimizer, lr, decay) for decay in script.DECAYS] for lr in script.LEARNING_RATES]
+        table = [[runs.first(script.DEFAULT_KERNELS[key]) for key in row] for row in keys]
+        kinds = [[OUTCOMES.index(classify(record).kind) for record in row] for row in table]
         axes.pcolormesh(kinds, cmap=ListedColormap(FILLS), vmin=-0.5, vmax=3.5, edgecolors="white")
         for y, row in enumerate(table):
-            for x, records in enumerate(row):
-                count = sum(classify(r).generalises for r in records)
-                text = f"{records[0].summary['test_accuracy']:.0%}\n{count}/{len(records)}"
-                ink = "white" if classify(records[0]).generalises else "black"
+            for x, record in enumerate(row):
+                seeds = [classify(r).generalises for r in runs[script.SOURCE[keys[y][x]]]]
+                text = f"{record.summary['test_accuracy']:.0%}\n{sum(seeds)}/{len(seeds)}"
+                ink = "white" if classify(record).generalises else "black"
                 axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", fontsize=7, color=ink)
-        axes.set_xticks(
-            [0.5, 1.5, 2.5], [f"{records[0].config.weight_decay:g}" for records in table[0]]
-        )
-        axes.set_yticks([0.5, 1.5, 2.5], [f"{row[0][0].config.lr:g}" for row in table])
-        axes.set(title=phrase(table[0][0][0].config, ["optimizer"]), xlabel="decay", ylim=(3, 0))
+        axes.set_xticks([0.5, 1.5, 2.5], [f"{decay:g}" for decay in script.DECAYS])
+        axes.set_yticks([0.5, 1.5, 2.5], [f"{lr:g}" for lr in script.LEARNING_RATES])
+        axes.set(title=phrase(table[0][0].config, ["optimizer"]), xlabel="decay", ylim=(3, 0))
     panels[0].set_ylabel("learning rate")
     handles = [Patch(color=fill, label=kind) for fill, kind in zip(FILLS, OUTCOMES, strict=True)]
     figure.legend(handles=handles, loc="outside upper center", ncols=4)

@@ -59,7 +59,7 @@ def verdicts(runs: Runs) -> Rows:
     """What Studies A and B conclude, what we find on their own conditions, and what we find beyond
     them. One seed: some arm of the test has no more. Fragile: the verdict changes if a threshold
     moves by a fifth or a seed is left out. First test: what we found before we changed the test,
-    if it differs. Late test: written after its runs. †, if any: seeds are still to be trained."""
+    if it differs. Late test: written after its runs."""
     return _conclusions(runs)
 
 
@@ -72,7 +72,8 @@ def findings(runs: Runs) -> Rows:
 def _flips(entry: Entry) -> str:
     seeds = [change.rpartition(" ")[2] for change in entry["flips"] if "seed" in change]
     changes = [change for change in entry["flips"] if "seed" not in change]
-    changes += [f"without seed {' or '.join(seeds)}"] * bool(seeds)
+    which = f"any of {len(seeds)} seeds" if len(seeds) > 3 else f"seed {' or '.join(seeds)}"
+    changes += [f"without {which}"] * bool(seeds)
     return f"{marked(entry)}{': flips ' * bool(changes)}{', '.join(changes)}"
 
 
@@ -83,7 +84,7 @@ def _tested(entries: list[Entry], title: str, key: str = "statement") -> Rows:
     ]
 
 
-@overview.table(columns=widths(0.035, 0.115, 0.39, 0.265, 0.16))
+@overview.table(columns=widths(0.035, 0.115, 0.375, 0.28, 0.16))
 def tests(runs: Runs) -> Rows:
     """The test of each source conclusion. It is reproduced if all criteria hold, and partly if some
     do. Semicolons part the criteria, and our value for each; >N is not within N steps."""
@@ -96,7 +97,7 @@ def controls(runs: Runs) -> Rows:
     return _tested(ledger(runs)["controls"], "what must hold")
 
 
-@overview.table(columns=widths(0.035, 0.185, 0.405, 0.225, 0.115))
+@overview.table(columns=widths(0.035, 0.165, 0.38, 0.26, 0.125))
 def hypotheses(runs: Runs) -> Rows:
     """Our own hypotheses. Semicolons part the criteria of a test, and our value for each."""
     return _tested(ledger(runs)["hypotheses"], "hypothesis")

@@ -398,14 +398,14 @@ event_table(
     findings,
     "reproduction",
     "The baseline, two modular tasks, two earlier papers' set-ups, and three conditions that we "
-    "align with the baseline.",
-    script.SECTION.conditions,
+    "align with the baseline. A scale multiplies the initial weights.",
+    [c for c in script.SECTION.conditions if c is not script.KNOCKOUTS],
 )
 
 
 @findings.table()
 def norms(runs: Runs) -> Rows:
-    """Weight norms of the long baseline run (one seed): at t_memorise, at their later peak, and
+    """Weight norms of the first long baseline run: at t_memorise, at their later peak, and
     over the last fifth of the run."""
     record, rows = runs.first(BASELINE_LONG), []
     for module, source in sources.NORMS.items():
@@ -450,7 +450,9 @@ def headline(runs: Runs) -> Figure:
     record = runs.first(BASELINE)
     figure, (left, middle, right) = grid(1, 3, 1.5, width_ratios=(1, 0.85, 1.15))
     accuracy_lines(left, record)
-    left.legend(loc="center", frameon=True, framealpha=1, edgecolor="none", borderpad=0.1)
+    left.legend(
+        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, borderaxespad=0, columnspacing=1
+    )
     middle.plot(*record.probe("n_eff"), color=BLUE)
     random_level(middle, record.spectrum().group)
     middle.set_ylabel(N_EFF)
@@ -533,8 +535,8 @@ def collapse(runs: Runs) -> Figure:
         before = steps <= m.event(record)
         accuracy = [m.at(record, "test", step) for step in steps[before]]
         right.plot(accuracy, values[before], "o", color=BLUE, markersize=2, markeredgewidth=0)
-    for long in runs.finished(BASELINE_LONG).values():
-        left.plot(*long.probe("n_eff"), color=BLACK, label=f"seed {long.config.seed}, long run")
+    for i, long in enumerate(runs.finished(BASELINE_LONG).values()):
+        left.plot(*long.probe("n_eff"), color=BLACK, linewidth=0.6, label="_" if i else "long runs")
     for axes in (left, right):
         random_level(axes, records[0].spectrum().group)
     step_axis(left, runs.distinct([BASELINE, BASELINE_LONG]))
@@ -570,7 +572,7 @@ def aligned(runs: Runs) -> Figure:
 @findings.figure()
 def module_norms(runs: Runs) -> Figure:
     """Queries, keys and values grow most on the plateau, while the MLPs shrink: the weight norm of
-    each module in the long baseline run (one seed). Grey verticals mark t_memorise and t_grok."""
+    each module in the first long baseline run. Grey verticals mark t_memorise and t_grok."""
     record = runs.first(BASELINE_LONG)
     modules = [n for n in record["probes"] if n.startswith("norm_") and n != "norm_total"]
     figure, panels = grid(2, 4, 2.6, sharex=True, sharey=True)
@@ -585,8 +587,8 @@ def module_norms(runs: Runs) -> Figure:
 
 @findings.figure()
 def gradient_cosine(runs: Runs) -> Figure:
-    """The gradient stays almost orthogonal to the weights: the cosine between them in the long
-    baseline run (one seed). Grey verticals mark t_memorise and t_grok."""
+    """The gradient stays almost orthogonal to the weights: the cosine between them in the first
+    long baseline run. Grey verticals mark t_memorise and t_grok."""
     record = runs.first(BASELINE_LONG)
     figure, (axes,) = grid(1, 1, 1.5)
     axes.plot(*record.probe("gradient_cosine"), color=BLUE, linewidth=0.6)

@@ -87,7 +87,8 @@ def lead_controls(runs: Runs) -> Rows:
 
 @FINDINGS.table()
 def lead_settings(runs: Runs) -> Rows:
-    """A lead in other settings, each against its own plain runs. "On 2" means two targets."""
+    """A lead in other settings, each against its own plain runs. A name may end with the number
+    of targets."""
     return _rows(runs, [arm for family in FAMILIES for arm in family])
 
 
