@@ -122,7 +122,8 @@ class NewSeeds(Estimator):
 
     def end(self, config: RunConfig, step: int = 0, last_step: int = 0) -> End:
         like = self._runs_like(config)
-        twins = {draw: like.pop(draw) for draw in list(like) if draw[0] == config.seeds}
+        own = config.seeds, config.order_seed
+        twins = {draw: like.pop(draw) for draw in list(like) if draw[:2] == own}
         end = super().end(config, step, last_step)
         like |= twins
         return end

@@ -1,7 +1,8 @@
 """How far a run will go, judged from the steps at which like runs ended."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -59,12 +60,19 @@ class Estimator:
         self.expected = expected
         self._like: dict[str, dict[Draw, Record]] = {}
         self._kinds: dict[RunConfig, str] = {}
-        for record in known.distinct() if known else ():
-            self.learn(record)
+        # Reading every record would take seconds, so each waits until a like run is asked about.
+        self._unread: dict[str, list[Callable[[], Record | None]]] = {}
+        if known:
+            for slot in known.all_slots():
+                read = partial(known.results.record, slot)
+                self._unread.setdefault(_kind(slot.config), []).append(read)
 
     def _runs_like(self, config: RunConfig) -> dict[Draw, Record]:
         if config not in self._kinds:
             self._kinds[config] = _kind(config)
+        for read in self._unread.pop(self._kinds[config], ()):
+            if record := read():
+                self.learn(record)
         return self._like.setdefault(self._kinds[config], {})
 
     def learn(self, record: Record) -> None:

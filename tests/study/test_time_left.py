@@ -37,6 +37,14 @@ def test_a_run_is_not_taken_for_one_with_another_order_of_batches(runs):
         assert estimator.end(record.config) == (record.summary["steps"], True)
 
 
+def test_only_the_records_of_like_runs_are_read(runs, monkeypatch):
+    read, record = [], runs.results.record
+    monkeypatch.setattr(runs.results, "record", lambda slot: read.append(slot) or record(slot))
+    estimator, slots = Estimator(runs), runs.planned("35% data")
+    assert read == []
+    assert all(estimator.end(slot.config).known for slot in slots) and read == slots
+
+
 @pytest.mark.parametrize("name", ["03_weight_decay", "07_irrep_selection"])
 def test_a_section_with_the_runs_that_its_results_call_for(runs, name):
     (section,) = (s for s in catalog.sections() if s.name == name)
