@@ -25,7 +25,7 @@ from groklab.study import Condition, Runs
 script = import_module("05_gdn_hybrid")
 findings = Findings(script.SECTION)
 
-EASIER = "pure GDN in easier settings"
+EASIER = "easier runs with no attention"
 COLLAPSED = 12  # an N_eff just above the largest that Study A reports for a run that groks
 
 

@@ -35,6 +35,7 @@ GRIDS: dict[str, dict[float, list[Condition]]] = script.GRIDS
 SOURCES = [c for c in script.SECTION.conditions if not c.control]
 CONTROLS = [*script.FILLING, *script.COSINE]
 UNSTABLE = 0.1
+EQUAL = "runs at equal rate × decay"
 
 
 def same_seed_overlaps(runs: Runs, a: Condition, b: Condition) -> list[float]:
@@ -97,7 +98,7 @@ def learning_rate(runs: Runs) -> Criteria:
 @findings.control(
     "A7c",
     "The learning rate sets the gap at equal shrinkage too.",
-    "equal shrinkage",
+    EQUAL,
     "contradicted",
 )
 def rate(runs: Runs) -> Criteria:
@@ -146,7 +147,7 @@ def muon(runs: Runs) -> Criteria:
     yield adamw <= level, f"AdamW at {percent(adamw)}"
 
 
-@findings.control("A8c", "Muon keeps its small gap at the baseline's shrinkage.", "equal shrinkage")
+@findings.control("A8c", "Muon keeps its small gap at the baseline's shrinkage.", EQUAL)
 def muon_at_equal_shrinkage(runs: Runs) -> Criteria:
     """For each Muon rate with lr × decay = 0.001, the median gap is at most 1.5 × 1.5."""
     for c in GRIDS["Muon"][0.001]:

@@ -63,6 +63,37 @@ def over_routes(runs: Runs, test: Callable[[Record, Record], bool]) -> str:
     return count_of([test(*pair) for a in arms for pair in enough(pairs(runs, a, script.PLAIN))])
 
 
+@FINDINGS.number("tie.shuffled.grokked")
+def shuffled_grokked(runs: Runs) -> str:
+    return count_of([m.grokked(r) for a in script.SHUFFLED.values() for r in records_of(runs, a)])
+
+
+@FINDINGS.number("tie.late.lead", script.LATE, script.LATE_STEP)
+@FINDINGS.number("tie.early.lead", script.STEERED["embedding"], 0)
+def lead_given(runs: Runs, arm: Any, step: int) -> str:
+    """The targets' lead just after they are scaled, from the spectrum that was logged just before."""
+
+    def lead(record: Record) -> float:
+        spectrum, gain = record.spectrum(step), record.config.scale_factor**2
+        share = spectrum.power[spectrum.group.indices(ld.targets(record))].sum()
+        return float(ld.lead(record, step) * gain / (1 + (gain - 1) * share))
+
+    return words.measured(records_of(runs, arm), lead)
+
+
+@FINDINGS.number("tie.late.left")
+def lead_left(runs: Runs) -> str:
+    return words.measured(
+        records_of(runs, script.LATE), partial(ld.lead, step=2 * script.LATE_STEP)
+    )
+
+
+@FINDINGS.number("tie.late.overlap")
+def same_winners(runs: Runs) -> str:
+    found = enough(pairs(runs, script.LATE, script.PLAIN))
+    return f"{fmean(m.overlap(*map(m.winners, pair)) for pair in found):.2f}"
+
+
 @FINDINGS.number("tie.shown.grok")
 def shown_grok(runs: Runs) -> str:
     return show(m.event(runs.first(script.BRIEF.by_seed[SHOWN])))
