@@ -87,10 +87,12 @@ def cli(capsys, tmp_path, monkeypatch):
 
 SWEEP = """
 import groklab.training.loop
-from groklab import RunConfig
+from groklab import RunConfig, catalog
 from groklab.cli import run_section
-from groklab.study import Condition, Section
+from groklab.study import Condition, Section, Study
 
+# The shipped study would only give time estimates, and take seconds at each of many starts.
+catalog.shipped = lambda: Study(catalog.ROOT / "no study", ())
 groklab.training.loop.CHECKPOINT_SECONDS = 0.05
 config = RunConfig(**{config})
 section = Section("sweep", "Does it survive?", [Condition("a_b 5% & c", config, range(4))])

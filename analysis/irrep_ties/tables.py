@@ -87,8 +87,8 @@ def lead_controls(runs: Runs) -> Rows:
 
 @FINDINGS.table()
 def lead_settings(runs: Runs) -> Rows:
-    """A lead in other settings, each against its own plain runs. A name may end with the number
-    of targets."""
+    """A lead in other settings, each against its own plain runs. There are three targets,
+    unless a name ends by giving the lead on another number of them."""
     return _rows(runs, [arm for family in FAMILIES for arm in family])
 
 

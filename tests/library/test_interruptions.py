@@ -97,6 +97,7 @@ def test_a_dead_worker_is_replaced(sweep, tmp_path):
     assert records_in(tmp_path / "results/local") == expected
 
 
+@pytest.mark.slow
 def test_one_failing_run_does_not_stop_the_others(sweep, tmp_path):
     command, expected = sweep
     broken = min(expected)
