@@ -73,6 +73,7 @@ FULL_BATCH = presets.nanda2023(
 FAULTS = ("rate", "decay", "moments", "batches", "activation")
 WHOLE_RERUNS = 5  # of MLPs that were published from an AVX2 core
 SAME_START = {
+    "probes",
     "precision",
     "steps",
     "stop_factor",
