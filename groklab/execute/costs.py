@@ -1,8 +1,7 @@
 """How far a run will go, judged from the steps at which like runs ended."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -61,17 +60,16 @@ class Estimator:
         self._like: dict[str, dict[Draw, Record]] = {}
         self._kinds: dict[RunConfig, str] = {}
         # Reading every record would take seconds, so each waits until a like run is asked about.
-        self._unread: dict[str, list[Callable[[], Record | None]]] = {}
-        if known:
-            for slot in known.all_slots():
-                read = partial(known.results.record, slot)
-                self._unread.setdefault(_kind(slot.config), []).append(read)
+        self._known = known
+        self._unread: dict[str, list[Slot]] = {}
+        for slot in known.all_slots() if known else ():
+            self._unread.setdefault(_kind(slot.config), []).append(slot)
 
     def _runs_like(self, config: RunConfig) -> dict[Draw, Record]:
         if config not in self._kinds:
             self._kinds[config] = _kind(config)
-        for read in self._unread.pop(self._kinds[config], ()):
-            if record := read():
+        for slot in self._unread.pop(self._kinds[config], ()):
+            if self._known and (record := self._known.results.record(slot)):
                 self.learn(record)
         return self._like.setdefault(self._kinds[config], {})
 

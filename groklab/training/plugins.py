@@ -16,20 +16,30 @@ from contextlib import contextmanager
 from functools import cache, partial
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
 from groklab.errors import InputError, PluginError, warn
 from groklab.training.fingerprint import FRAMEWORK, Fingerprint
 
-SHIPPED: dict[str, tuple[str, dict[str, Any]]] = {
-    "grokfast_ema": ("groklab.training.filters:GrokfastEMA", {"alpha": 0.98, "gain": 2.0}),
-    "grokfast_ma": ("groklab.training.filters:GrokfastMA", {"window": 100, "gain": 5.0}),
-    "knockouts": ("groklab.measure.knockouts:knockouts", {}),
+
+class Shipped(NamedTuple):
+    role: str
+    source: str
+    defaults: dict[str, Any]
+
+
+SHIPPED = {
+    "grokfast_ema": Shipped(
+        "gradient_filter", "groklab.training.filters:GrokfastEMA", {"alpha": 0.98, "gain": 2.0}
+    ),
+    "grokfast_ma": Shipped(
+        "gradient_filter", "groklab.training.filters:GrokfastMA", {"window": 100, "gain": 5.0}
+    ),
+    "knockouts": Shipped("probe", "groklab.measure.knockouts:knockouts", {}),
 }
-"""The library's own, with their defaults. Like any built-in they have a name and no hash."""
-SHIPPED_AS = {"gradient_filter": ("grokfast_ema", "grokfast_ma"), "probe": ("knockouts",)}
+"""The library's own. Like any built-in they have a name and no hash."""
 
 SPELLING = re.compile(r"(?P<name>[^()@\s]+)(?P<arguments>\(.*\))?(?:@(?P<hash>\w+))?", re.DOTALL)
 
@@ -64,7 +74,7 @@ class Plugin(str):
 
     def load(self) -> Callable[..., Any]:
         if self.shipped:
-            return _with_arguments(_find(SHIPPED[self.name][0]), self._part("arguments"))
+            return _with_arguments(_find(SHIPPED[self.name].source), self._part("arguments"))
         if self.function is None:
             raise InputError(
                 f"{self} is a plug-in, and groklab never imports what a stored run names. "
@@ -124,10 +134,11 @@ def plug_in(role: str, value: Any, built_in: tuple[str, ...], stored: bool) -> s
         match = SPELLING.fullmatch(value.strip())
         if match and ":" in match["name"] and (stored or match["hash"]):
             return Plugin(value)
-        if match and match["name"] in SHIPPED_AS.get(role, ()):
+        shipped = [name for name, own in SHIPPED.items() if own.role == role]
+        if match and match["name"] in shipped:
             return _shipped(match["name"], *_parse(match["arguments"]))
         if not match or ":" not in match["name"]:
-            known = [*built_in, *SHIPPED_AS.get(role, ())]
+            known = [*built_in, *shipped]
             choices = f"choose from {', '.join(known)}, or " if known else ""
             raise InputError(f"unknown {role} {value!r}; {choices}give a plug-in as module:name")
         value = _with_arguments(_find(match["name"]), match["arguments"])
@@ -140,8 +151,8 @@ def plug_in(role: str, value: Any, built_in: tuple[str, ...], stored: bool) -> s
         )
     name = f"{target.__module__}:{target.__qualname__}".replace("__mp_main__:", "__main__:")
     arguments, keywords = (value.args, value.keywords) if isinstance(value, partial) else ((), {})
-    for short, (full, _) in SHIPPED.items():
-        if name == full:
+    for short, own in SHIPPED.items():
+        if name == own.source:
             return _shipped(short, arguments, keywords)
     if role == "optimizer" and (fixed := {"lr", "weight_decay"} & set(keywords)):
         raise InputError(f"set {' and '.join(sorted(fixed))} in the config, not in {name}")
@@ -155,7 +166,7 @@ def plug_in(role: str, value: Any, built_in: tuple[str, ...], stored: bool) -> s
 
 
 def _shipped(name: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Plugin:
-    defaults = SHIPPED[name][1]
+    defaults = SHIPPED[name].defaults
     values = defaults | dict(zip(defaults, arguments, strict=False)) | keywords
     if len(values) > len(defaults) or len(arguments) > len(defaults):
         taken = f"{' and '.join(defaults)}, and nothing else" if defaults else "no arguments"
