@@ -44,7 +44,7 @@ def bf16_products() -> AbstractContextManager[Any]:
 def linear(z: Tensor, *weights: Tensor) -> Tensor:
     """A weight and perhaps a bias, applied in the precision of z, which may have been lowered."""
     lowered = [weight.to(z.dtype) for weight in weights]
-    with bf16_products():
+    with bf16_products() if z.dtype == torch.bfloat16 else nullcontext():
         return F.linear(z, *lowered)
 
 

@@ -29,13 +29,18 @@ def analogies(n_symbols: int, train: Tensor, hold: bool = False, rank: int | Non
     """
     found = discover(n_symbols, train.numpy(), rank)
     if not found.rank:
-        warn(
-            f"analogies found no structure in the {train.shape[1]:,} training equations (their "
-            f"agreement is {found.agreement:.2f}), so this run is the plain one"
-        )
-        return lambda model, step: None
+        return no_edit(train, found.agreement)
     x, y, answer = map(_with_room_for_all, (found.x, found.y, found.answer))
     return Steer(x, y, answer, hold)
+
+
+def no_edit(train: Tensor, agreement: float) -> Edit:
+    """For a search that found nothing. It warns of that."""
+    warn(
+        f"analogies found no structure in the {train.shape[1]:,} training equations (their "
+        f"agreement is {agreement:.2f}), so this run is the plain one"
+    )
+    return lambda model, step: None
 
 
 def _with_room_for_all(basis: Floats) -> Floats:

@@ -6,14 +6,14 @@ from torch import Tensor
 from groklab.algebra.discovery import discover
 from groklab.algebra.spectrum import centred
 from groklab.models import Model, symbol_matrix
-from groklab.training.methods.analogies import Edit, Steer
+from groklab.training.methods.analogies import Edit, Steer, no_edit
 
 
 def shuffled_analogies(n_symbols: int, train: Tensor, hold: bool = False) -> Edit:
     """The subspace that `discover` finds, with its symbols shuffled."""
     found = discover(n_symbols, train.numpy())
     if not found.rank:
-        return lambda model, step: None
+        return no_edit(train, found.agreement)
     order = np.random.default_rng(int(train.sum())).permutation(n_symbols)
     return Steer(found.x[order], found.y[order], found.answer[order], hold)
 
