@@ -1,4 +1,4 @@
-"""Section 02: the share of the table that is trained on."""
+"""Section 02: the fraction of the table that is trained on."""
 
 import math
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ def data(runs: Runs) -> Criteria:
 event_table(
     findings,
     "data_fraction",
-    "The share of the table that is trained on; the baseline has 30%.",
+    "The fraction of the table that is trained on; the baseline has 30%.",
     FRACTIONS,
 )
 

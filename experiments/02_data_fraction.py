@@ -1,4 +1,4 @@
-"""How do memorising and grokking depend on the share of the table that is trained on?
+"""How do memorising and grokking depend on the fraction of the table that is trained on?
 
 Seven fractions from 15% to 50%, with three seeds each and ten of the baseline.
 """
@@ -23,7 +23,7 @@ def summary(record: Record) -> dict[str, Any]:
 
 SECTION = Section(
     "02_data_fraction",
-    "How do memorising and grokking depend on the share of the table that is trained on?",
+    "How do memorising and grokking depend on the fraction of the table that is trained on?",
     [DATA_15, DATA_20, DATA_25, BASELINE, DATA_35, DATA_40, DATA_50],
     summary=summary,
 )

@@ -60,12 +60,12 @@ BRIEF = led("brief draws again", run(30_000), THIRTY, ties.draws(0.2, favour_unt
 # 3. Less data.
 LESS = {
     how: {
-        share: arm(
-            f"{how}, {share:.0%}",
-            run(3000, edits=edits, fraction=share),
-            TEN if share == 0.1 else FIVE,
+        fraction: arm(
+            f"{how}, {fraction:.0%}",
+            run(3000, edits=edits, fraction=fraction),
+            TEN if fraction == 0.1 else FIVE,
         )
-        for share in (0.2, 0.15, 0.1, 0.08, 0.06)
+        for fraction in (0.2, 0.15, 0.1, 0.08, 0.06)
     }
     for how, edits in EDITS.items()
 }
@@ -78,10 +78,10 @@ LARGE = {
     )
     for how, edits in EDITS.items()
 }
-SHARES = (0.3, 0.2, 0.15, 0.1, 0.08, 0.06, 0.05, 0.04, 0.03)
+FRACTIONS = (0.3, 0.2, 0.15, 0.1, 0.08, 0.06, 0.05, 0.04, 0.03)
 COMPLETED = {
-    share: arm(f"no network, {share:.0%}", alone("discovery", fraction=share), TEN)
-    for share in SHARES
+    fraction: arm(f"no network, {fraction:.0%}", alone("discovery", fraction=fraction), TEN)
+    for fraction in FRACTIONS
 }
 ORDERS = (50, 100, 200, 400, 1000)
 FAMILIES = {
@@ -89,11 +89,11 @@ FAMILIES = {
     "dihedral": {n: f"dihedral:{n // 2}" for n in ORDERS},
     "S4 × cyclic": {24 * k: f"symmetric:4+cyclic:{k}" for k in (2, 4, 8, 17, 42)},
 }
-LEAST = {  # each searches below a share of 1.5 / √n
+LEAST = {  # each searches below a fraction of 1.5 / √n
     family: {
         n: arm(
-            f"least share, {family} of order {n}",
-            alone("least_share", task=task, fraction=round(1.5 / n**0.5, 3)),
+            f"least fraction, {family} of order {n}",
+            alone("least_fraction", task=task, fraction=round(1.5 / n**0.5, 3)),
             THREE,
         )
         for n, task in tasks.items()
@@ -109,11 +109,11 @@ TIMED = {how: arm(f"{how}, timed", timed(10_000, edits=e), THREE) for how, e in 
 
 @dataclass(frozen=True, eq=False)
 class Peer:
-    """Its best recipe is given each of `shares` in turn, until most seeds fail at one."""
+    """Its best recipe is given each of `fractions` in turn, until most seeds fail at one."""
 
     name: str
     tries: dict[Condition, Recipe]
-    shares: Sequence[float]
+    fractions: Sequence[float]
     steps: int
 
     def best(self, runs: Runs) -> Condition:
@@ -129,9 +129,9 @@ class Peer:
         if not all(map(runs.complete, self.tries)):
             return
         best = self.best(runs)
-        for share in self.shares:
-            config = self.tries[best](steps=self.steps, fraction=share)
-            name = f"tuned {self.name}, {share:.0%}"
+        for fraction in self.fractions:
+            config = self.tries[best](steps=self.steps, fraction=fraction)
+            name = f"tuned {self.name}, {fraction:.0%}"
             yield (rung := Condition(name, config, THREE, control=True, follows=best))
             records = [runs.results.record(slot) for slot in runs.results.slots(rung)]
             if not all(records) or not most([measures.grokked(r) for r in records if r]):
@@ -142,16 +142,16 @@ def most(flags: Sequence[bool]) -> bool:
     return 2 * sum(flags) > len(flags)
 
 
-def peer(name: str, recipe: Recipe, small_shares: bool = False, **grid: Sequence[Any]) -> Peer:
+def peer(name: str, recipe: Recipe, small_fractions: bool = False, **grid: Sequence[Any]) -> Peer:
     """One tuning run on seed 0 for each point of the grid."""
-    share, tuning, steps = (0.1, 2000, 2000) if small_shares else (0.3, 4000, 10_000)
+    fraction, tuning, steps = (0.1, 2000, 2000) if small_fractions else (0.3, 4000, 10_000)
     tries: dict[Condition, Recipe] = {}
     for values in product(*grid.values()):
         settings = dict(zip(grid, values, strict=True))
         label = ", ".join(f"{field} {value}" for field, value in settings.items())
         chosen = partial(recipe, **settings)
-        tries[arm(f"tuning {name}: {label}", chosen(steps=tuning, fraction=share), [0])] = chosen
-    return Peer(name, tries, SHARES[2:] if small_shares else SHARES, steps)
+        tries[arm(f"tuning {name}: {label}", chosen(steps=tuning, fraction=fraction), [0])] = chosen
+    return Peer(name, tries, FRACTIONS[2:] if small_fractions else FRACTIONS, steps)
 
 
 def grokfast(gain: float, **changes: Any) -> RunConfig:
@@ -191,7 +191,7 @@ PEERS = [
     peer("GrokTransfer", transfer, lr=(1e-3, 3e-3), width=(8, 16, 32)),
 ]
 HYPERCUBES = [
-    peer(name, partial(hypercube, shared), small_shares=True, penalty=(0.01, 0.05, 0.1))
+    peer(name, partial(hypercube, shared), small_fractions=True, penalty=(0.01, 0.05, 0.1))
     for name, shared in (("HyperCube", False), ("shared HyperCube", True))
 ]
 

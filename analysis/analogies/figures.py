@@ -1,4 +1,4 @@
-"""Section 09's figures: the method at a glance, the share that it needs, and the natural plateau."""
+"""Section 09's figures: the method at a glance, the fraction that it needs, and the natural plateau."""
 
 from contextlib import suppress
 from statistics import median
@@ -20,7 +20,7 @@ from groklab.study import Condition, NotRun, Runs
 def analogies(runs: Runs) -> Figure:
     """With irreps found by analogies, the same network groks sooner and from less data. Start
     amplifies them in its initial weights, and hold restricts it to them throughout. Left and middle:
-    one seed, on 30% and on 10% of the table. Right: a dot marks a share of the table from which most
+    one seed, on 30% and on 10% of the table. Right: a dot marks a fraction of the table from which most
     seeds of a method get 99% of the other answers right, and a cross one from which they do not. A
     question mark is not trained yet."""
     figure, (thirty, ten, needs) = grid(1, 3, 2.15, width_ratios=(1, 1, 1.05))
@@ -28,7 +28,7 @@ def analogies(runs: Runs) -> Figure:
     _twins(runs, ten, script.PLAIN_TENTH, script.LESS["hold"][0.1], "hold")
     thirty.set_ylabel("held-out accuracy")
     ten.set_yticklabels([])
-    _shares_needed(runs, needs)
+    _fractions_needed(runs, needs)
     return figure
 
 
@@ -44,7 +44,7 @@ def _twins(runs: Runs, axes: Axes, plain: Condition, treated: Condition, how: st
     axes.set_xticks([step for step in (0, 100, 1000, 10_000) if step <= last])
 
 
-def _shares_needed(runs: Runs, axes: Axes) -> None:
+def _fractions_needed(runs: Runs, axes: Axes) -> None:
     ladders = {"plain": (REFERENCE, peers.PLAIN)}
     ladders |= {f"analogies, {how}": (TREATED, rungs) for how, rungs in peers.OURS.items()}
     ladders["analogies, no network"] = TREATED, script.COMPLETED
@@ -52,12 +52,12 @@ def _shares_needed(runs: Runs, axes: Axes) -> None:
         with suppress(NotRun):
             ladders[f"{peer.name}, tuned"] = PEER, peers.ladder(runs, peer)
     for row, (colour, rungs) in enumerate(ladders.values()):
-        for share, rung in rungs.items():
+        for fraction, rung in rungs.items():
             if runs.finished(rung):
                 works = script.most([*map(peers.succeeds, runs[rung])])
-                axes.plot(100 * share, row, "o" if works else "x", color=colour, markersize=4)
+                axes.plot(100 * fraction, row, "o" if works else "x", color=colour, markersize=4)
             else:
-                axes.text(100 * share, row, "?", color=colour, ha="center", va="center_baseline")
+                axes.text(100 * fraction, row, "?", color=colour, ha="center", va="center_baseline")
     axes.set_yticks(range(len(ladders)), list(ladders))
     axes.set(xscale="log", ylim=(len(ladders) - 0.4, -0.6), xlim=(2.6, 35), title="Does it grok?")
     axes.set_xticks([3, 5, 10, 20, 30], ["3", "5", "10", "20", "30"])
@@ -67,21 +67,21 @@ def _shares_needed(runs: Runs, axes: Axes) -> None:
 
 
 @FINDINGS.figure()
-def least_share(runs: Runs) -> Figure:
-    """The larger the group, the smaller the share of its table from which the search finds irreps.
+def least_fraction(runs: Runs) -> Figure:
+    """The larger the group, the smaller the fraction of its table from which the search finds irreps.
     Each mark is one seed. Below the grey marks, some symbol is in no training equation."""
     figure, (axes,) = grid(1, 1, 2.3)
     figure.set_figwidth(4.6)
     for family, look in zip(script.LEAST, looks(TREATED), strict=False):
         for probe, own in (
-            ("least_share", {"label": family}),
-            ("all_seen_share", {"color": REFERENCE}),
+            ("least_fraction", {"label": family}),
+            ("all_seen_fraction", {"color": REFERENCE}),
         ):
-            shares = gains.least_shares(runs, family, probe)
-            points = [(n, 100 * share) for n, seeds in shares.items() for share in seeds]
+            fractions = gains.least_fractions(runs, family, probe)
+            points = [(n, 100 * fraction) for n, seeds in fractions.items() for fraction in seeds]
             axes.plot(*zip(*points, strict=True), **marks_only(look) | own, fillstyle="none")
-    found = (gains.least_shares(runs, family).items() for family in script.LEAST)
-    level = median(share * n**0.5 for each in found for n, seeds in each for share in seeds)
+    found = (gains.least_fractions(runs, family).items() for family in script.LEAST)
+    level = median(fraction * n**0.5 for each in found for n, seeds in each for fraction in seeds)
     orders = np.array([45, 1100])
     axes.plot(
         orders, 100 * level / orders**0.5, color=INK, linewidth=0.6, label=f"{level:.2f} / √n"

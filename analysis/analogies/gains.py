@@ -28,8 +28,10 @@ def share_that_grok(runs: Runs, arm: Condition) -> tuple[float, str]:
     return fmean(flags), f"{arm.name}: {count_of(flags)} grok, and the median ends at {reached}"
 
 
-def least_shares(runs: Runs, family: str, probe: str = "least_share") -> dict[int, list[float]]:
-    """By order, for each seed. Infinite where the largest share that was tried is too small."""
+def least_fractions(
+    runs: Runs, family: str, probe: str = "least_fraction"
+) -> dict[int, list[float]]:
+    """By order, for each seed. Infinite where the largest fraction that was tried is too small."""
     return {
         n: [np.nan_to_num(m.final(record, probe), nan=math.inf) for record in runs[arm]]
         for n, arm in script.LEAST[family].items()
@@ -37,12 +39,12 @@ def least_shares(runs: Runs, family: str, probe: str = "least_share") -> dict[in
 
 
 def exponent(runs: Runs, family: str) -> float:
-    """The slope of the median least share against the order, both on logarithmic scales."""
-    shares = least_shares(runs, family)
-    medians = [*map(median, shares.values())]
+    """The slope of the median least fraction against the order, both on logarithmic scales."""
+    fractions = least_fractions(runs, family)
+    medians = [*map(median, fractions.values())]
     if not np.isfinite(medians).all():
         return math.nan
-    return float(np.polyfit(np.log([*shares]), np.log(medians), 1)[0])
+    return float(np.polyfit(np.log([*fractions]), np.log(medians), 1)[0])
 
 
 @FINDINGS.hypothesis("G6", "Started in the subspace, the network groks five times sooner.")
@@ -97,9 +99,11 @@ def groks_a_larger_group(runs: Runs) -> Criteria:
     yield share > 0.5, text
 
 
-@FINDINGS.hypothesis("G13", "The share that the search needs falls as one over the order's root.")
+@FINDINGS.hypothesis(
+    "G13", "The fraction that the search needs falls as one over the order's root."
+)
 def falls_as_a_root(runs: Runs) -> Criteria:
-    """In each family, the median least share goes as a power of the order within 0.15 of −0.5."""
+    """In each family, the median least fraction goes as a power of the order within 0.15 of −0.5."""
     for family in script.LEAST:
         power = exponent(runs, family)
         yield abs(power + 0.5) < threshold(0.15), f"{family}: {power:.2f}"
@@ -107,9 +111,12 @@ def falls_as_a_root(runs: Runs) -> Criteria:
 
 @FINDINGS.hypothesis("G14", "The search needs more than to have seen every symbol.")
 def needs_more_than_symbols(runs: Runs) -> Criteria:
-    """At every order, its median least share is over twice the share at which all symbols are seen."""
+    """At every order, its median least fraction is over twice the fraction at which all symbols are seen."""
     for family in script.LEAST:
-        least, seen = least_shares(runs, family), least_shares(runs, family, "all_seen_share")
+        least, seen = (
+            least_fractions(runs, family),
+            least_fractions(runs, family, "all_seen_fraction"),
+        )
         ratios = [float(median(least[n])) / float(median(seen[n])) for n in least]
         text = f"{family}: {min(ratios):.1f} to {max(ratios):.1f} times"
         yield all(ratio > threshold(2) for ratio in ratios), text

@@ -7,6 +7,7 @@ from typing import Any
 
 from analysis.analogies import gains, peers, plateau, tables
 from analysis.analogies.design import FINDINGS, script
+from groklab import Record
 from groklab.paper.macros import EACH_CONDITION, Statistic
 from groklab.report import measures as m
 from groklab.report import words
@@ -26,9 +27,17 @@ ARMS = {
     **{f"{how}.{100 * s:.0f}": arm for how, arms in script.LESS.items() for s, arm in arms.items()},
     **{f"lift.{count}": arm for count, arm in script.LIFTS.items()},
 }
+
+
+def falls_back(record: Record) -> bool:
+    """Whether held-out accuracy is below 90% at some evaluation after the run groks."""
+    return bool((record.accuracy("test")[record.steps > m.event(record)] < 0.9).any())
+
+
 OF_RECORDS: dict[str, Statistic] = {
     **{name: EACH_CONDITION[name] for name in ("seeds", "grok", "grok.min", "grok.max", "test")},
     "grokked": lambda records: count_of([*map(m.grokked, records)]),
+    "falls-back": lambda records: count_of([*map(falls_back, records)]),
 }
 
 
@@ -45,19 +54,23 @@ def first_seed(runs: Runs, arm: Condition) -> str:
     return words.median_event([runs.first(arm)])
 
 
-def searched(runs: Runs, share: float, probe: str, form: str) -> str:
-    return format(m.over_seeds(runs[script.COMPLETED[share]], partial(m.final, name=probe)), form)
-
-
-def of_peer(runs: Runs, peer: Any, what: str) -> str:
-    rungs = peers.ladder(runs, peer)
-    if what == "least":
-        return settled(runs, rungs)
-    if what == "seconds":
-        return show(peers.seconds(runs, rungs[0.3]))
-    return (
-        of_arm(runs, rungs[0.3], "grok") if what == "grok" else ratio(runs, rungs[0.3], gains.START)
+def searched(runs: Runs, fraction: float, probe: str, form: str) -> str:
+    return format(
+        m.over_seeds(runs[script.COMPLETED[fraction]], partial(m.final, name=probe)), form
     )
+
+
+def seconds(runs: Runs, arm: Condition) -> str:
+    return show(peers.seconds(runs, arm))
+
+
+def of_peer(runs: Runs, peer: Any, function: Callable[..., str], *more: Any) -> str:
+    """A function of the tuned peer's runs at 30%."""
+    return function(runs, peers.ladder(runs, peer)[0.3], *more)
+
+
+def least_of_peer(runs: Runs, peer: Any) -> str:
+    return settled(runs, peers.ladder(runs, peer))
 
 
 def held(runs: Runs, count: bool) -> str:
@@ -94,19 +107,22 @@ for name, arm in ARMS.items():
 for how, rungs in peers.OURS.items():
     quote(f"{how}.least", settled, rungs)
     quote(f"{how}.gain", ratio, script.PLAIN, script.METHOD[how], False)
-    quote(f"{how}.seconds", lambda runs, arm: show(peers.seconds(runs, arm)), script.TIMED[how])
+    quote(f"{how}.seconds", seconds, script.TIMED[how])
 quote("shown.grok", first_seed, script.LESS["hold"][0.1])
 quote("shown.plain", first_seed, script.PLAIN)
 quote("held.irreps", held, True)
 quote("held.share", held, False)
 quote("alone.least", settled, script.COMPLETED)
-for share, arm in script.COMPLETED.items():
-    quote(f"alone.{100 * share:.0f}.succeeds", tables.successes, arm)
-    quote(f"alone.{100 * share:.0f}.right", searched, share, "completed", ".1%")
-    quote(f"alone.{100 * share:.0f}.rank", searched, share, "found_rank", ".0f")
+for fraction, arm in script.COMPLETED.items():
+    quote(f"alone.{100 * fraction:.0f}.succeeds", tables.successes, arm)
+    quote(f"alone.{100 * fraction:.0f}.right", searched, fraction, "completed", ".1%")
+    quote(f"alone.{100 * fraction:.0f}.rank", searched, fraction, "found_rank", ".0f")
 for peer in (*script.PEERS, *script.HYPERCUBES):
-    for what in ("least", "grok", "seconds", "over-start") if peer in script.PEERS else ("least",):
-        quote(f"{peer.name}.{what}", of_peer, peer, what)
+    quote(f"{peer.name}.least", least_of_peer, peer)
+for peer in script.PEERS:
+    quote(f"{peer.name}.grok", of_peer, peer, of_arm, "grok")
+    quote(f"{peer.name}.seconds", of_peer, peer, seconds)
+    quote(f"{peer.name}.over-start", of_peer, peer, ratio, gains.START)
 for family in script.LEAST:
     quote(f"exponent.{family}", lambda runs, each: show(gains.exponent(runs, each), 2), family)
 quote("plateau.start", on_plateau, 0)

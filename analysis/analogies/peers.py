@@ -17,7 +17,7 @@ from groklab.report.words import percent, show
 from groklab.study import Condition, NotRun, Runs
 
 Ladder = Mapping[float, Condition]
-"""One method's conditions, by their share of the table, largest first."""
+"""One method's conditions, by their fraction of the table, largest first."""
 OURS: dict[str, Ladder] = {
     how: {0.3: script.METHOD[how]} | script.LESS[how] for how in script.EDITS
 }
@@ -29,11 +29,11 @@ PLAIN: Ladder = {
 
 
 class Need(NamedTuple):
-    """The least share at which most seeds succeed, there and at every larger share."""
+    """The least fraction at which most seeds succeed, there and at every larger fraction."""
 
-    share: float  # infinite if they fail at the largest
+    fraction: float  # infinite if they fail at the largest
     settled: bool  # false while runs that could change it are still to be trained
-    fails_below: bool  # whether they have been seen to fail at a smaller share
+    fails_below: bool  # whether they have been seen to fail at a smaller fraction
 
 
 def ladder(runs: Runs, peer: Any) -> Ladder:
@@ -42,7 +42,7 @@ def ladder(runs: Runs, peer: Any) -> Ladder:
     rungs = [rung for each in peer.tries for rung in runs.following(each)]
     if not (all(tried) and rungs):
         raise NotRun
-    return dict(zip(peer.shares, rungs, strict=False))
+    return dict(zip(peer.fractions, rungs, strict=False))
 
 
 def succeeds(record: Record) -> bool:
@@ -54,20 +54,20 @@ def succeeds(record: Record) -> bool:
 
 def need(runs: Runs, rungs: Ladder) -> Need:
     least, settled = math.inf, True
-    for share, rung in rungs.items():
+    for fraction, rung in rungs.items():
         flags = [*map(succeeds, runs.finished(rung).values())]
         settled &= runs.complete(rung)
         if runs.complete(rung) or len(flags) >= FEWEST:
             if not script.most(flags):
                 return Need(least, settled, fails_below=True)
-            least = share
+            least = fraction
     return Need(least, settled, fails_below=False)
 
 
 def settled_need(runs: Runs, rungs: Ladder) -> float:
     if not (found := need(runs, rungs)).settled:
         raise NotRun
-    return found.share
+    return found.fraction
 
 
 def seconds(runs: Runs, arm: Condition) -> float:
@@ -98,25 +98,25 @@ def fewest_seconds(runs: Runs) -> Criteria:
 
 @FINDINGS.hypothesis("G17", "Held, the network needs less of the table than any tuned peer.")
 def least_data(runs: Runs) -> Criteria:
-    """The least share at which most seeds grok is below each peer's. The held runs have 3,000 steps,
+    """The least fraction at which most seeds grok is below each peer's. The held runs have 3,000 steps,
     and the peers 10,000."""
     ours = settled_need(runs, OURS["hold"])
     for peer in script.PEERS:
         theirs = settled_need(runs, ladder(runs, peer))
-        yield ours < theirs, f"{peer.name}: {_share(theirs)} against {_share(ours)}"
+        yield ours < theirs, f"{peer.name}: {_fraction(theirs)} against {_fraction(ours)}"
 
 
 @FINDINGS.hypothesis(
     "G18", "With no network, the search needs no more of the table than HyperCube."
 )
 def as_little_as_hypercube(runs: Runs) -> Criteria:
-    """The least share at which `complete` gets over 99% of the rest right in most seeds is no larger
+    """The least fraction at which `complete` gets over 99% of the rest right in most seeds is no larger
     than HyperCube's, with its factors apart or shared."""
     ours = settled_need(runs, script.COMPLETED)
     for peer in script.HYPERCUBES:
         theirs = settled_need(runs, ladder(runs, peer))
-        yield ours <= theirs, f"{peer.name}: {_share(theirs)} against {_share(ours)}"
+        yield ours <= theirs, f"{peer.name}: {_fraction(theirs)} against {_fraction(ours)}"
 
 
-def _share(share: float) -> str:
-    return percent(share) if math.isfinite(share) else "none that was tried"
+def _fraction(fraction: float) -> str:
+    return percent(fraction) if math.isfinite(fraction) else "none that was tried"

@@ -48,9 +48,9 @@ def outcome(runs: Runs, arm: Condition) -> str:
 
 
 def least(runs: Runs, rungs: peers.Ladder) -> str:
-    share, settled, fails_below = peers.need(runs, rungs)
-    if math.isfinite(share):
-        text = percent(share) if fails_below else f"{percent(share)} or less"
+    fraction, settled, fails_below = peers.need(runs, rungs)
+    if math.isfinite(fraction):
+        text = percent(fraction) if fails_below else f"{percent(fraction)} or less"
     elif fails_below:
         text = f"over {percent(max(rungs))}"
     else:
@@ -63,13 +63,13 @@ def _method(runs: Runs, name: str, rungs: peers.Ladder, timed: Condition | None)
     if timed:
         row["steps to grok at 30%"] = cell(steps, runs, rungs[0.3])
         row["CPU seconds"] = cell(lambda: show(peers.seconds(runs, timed)))
-    return row | {"least share of the table": cell(least, runs, rungs)}
+    return row | {"least fraction of the table": cell(least, runs, rungs)}
 
 
 @FINDINGS.table()
 def methods(runs: Runs) -> Rows:
     """What each method needs on D48. Steps are medians with their range. The CPU seconds to grok at
-    30% include evaluation, and the search or the weaker model. The least share is the smallest at
+    30% include evaluation, and the search or the weaker model. The least fraction is the smallest at
     which most seeds get 99% of the held-out answers right. † Some planned runs are not trained yet."""
     rows = [_method(runs, "plain", peers.PLAIN, script.PLAIN)]
     for how, rungs in peers.OURS.items():
@@ -79,7 +79,7 @@ def methods(runs: Runs) -> Rows:
         try:
             rungs = peers.ladder(runs, peer)
         except NotRun:
-            rows.append({"method": f"{peer.name}, tuned", "least share of the table": PENDING})
+            rows.append({"method": f"{peer.name}, tuned", "least fraction of the table": PENDING})
         else:
             rows.append(_method(runs, f"{peer.name}, tuned", rungs, rungs.get(0.3)))
     return rows
@@ -91,13 +91,13 @@ def less_data(runs: Runs) -> Rows:
     and their median step or, where most fail, their held-out accuracy. With no network: the seeds in
     which over 99% of the held-out answers are right, and the median share that is."""
     rows = []
-    for share in script.LESS["hold"]:
-        row = {"share of the table": percent(share)}
-        row |= {how: cell(outcome, runs, arms[share]) for how, arms in script.LESS.items()}
-        rows.append(row | {"no network": cell(_completed, runs, script.COMPLETED[share])})
-    for share in (0.05, 0.04):
-        completed = cell(_completed, runs, script.COMPLETED[share])
-        rows.append({"share of the table": percent(share), "no network": completed})
+    for fraction in script.LESS["hold"]:
+        row = {"fraction of the table": percent(fraction)}
+        row |= {how: cell(outcome, runs, arms[fraction]) for how, arms in script.LESS.items()}
+        rows.append(row | {"no network": cell(_completed, runs, script.COMPLETED[fraction])})
+    for fraction in (0.05, 0.04):
+        completed = cell(_completed, runs, script.COMPLETED[fraction])
+        rows.append({"fraction of the table": percent(fraction), "no network": completed})
     return rows
 
 

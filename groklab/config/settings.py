@@ -103,7 +103,7 @@ class RunSettings:
     task: str = "dihedral:48"
     """A built-in such as dihedral:48, symmetric:5 or mod_add:97, or csv:PATH. See docs/tasks.md."""
     fraction: Annotated[float, RANDOM_SPLIT] = 0.3
-    """Share of the equations to train on; the rest are held out."""
+    """Fraction of the equations to train on; the rest are held out."""
     seed: Annotated[int, A_SEED_TO_SET] = 0
     """Seed of the split and of the initial weights, unless they have their own."""
     split_seed: int | None = None

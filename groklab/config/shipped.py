@@ -55,5 +55,5 @@ SHIPPED = {
     ),
     "no_network": Shipped("model", f"{METHODS}.no_network:NoNetwork", {}),
     "discovery": Shipped("probe", f"{METHODS}.no_network:discovery", {}),
-    "least_share": Shipped("probe", f"{METHODS}.no_network:least_share", {}),
+    "least_fraction": Shipped("probe", f"{METHODS}.no_network:least_fraction", {}),
 }

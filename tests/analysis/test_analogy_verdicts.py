@@ -14,12 +14,12 @@ OURS = ("start", "hold")
 
 
 def searched(slot, works):
-    n, share = make_task(slot.config.task).n, slot.config.fraction
-    clear, finds = "noise" not in slot.condition.name, share > (0.055 if works else 0.12)
+    n, fraction = make_task(slot.config.task).n, slot.config.fraction
+    clear, finds = "noise" not in slot.condition.name, fraction > (0.055 if works else 0.12)
     values = {"found_agreement": 1 if clear else 0.5, "completed": float(finds)}
     values["found_rank"] = 0 if "³" in slot.condition.name else 12
-    values["least_share"] = 0.6 / n**0.5 if works else 0.05
-    values["all_seen_share"] = 1 / n if works else 0.04
+    values["least_fraction"] = 0.6 / n**0.5 if works else 0.05
+    values["all_seen_fraction"] = 1 / n if works else 0.04
     probes = {name: made_up.jump(0, value, value) for name, value in values.items()}
     return {"probes": probes, "spectrum": None}
 
@@ -63,7 +63,7 @@ def steps_to_grok(name, config, works):
 def world(works):
     def law(slot):
         name, config = slot.condition.name, slot.config
-        if name.startswith(("no network", "least share")):
+        if name.startswith(("no network", "least fraction")):
             return searched(slot, works)
         if slot.condition not in script.CONDITIONS and not name.startswith(("tuned", *OURS)):
             return None

@@ -93,10 +93,11 @@ def test_held_out_answers_do_not_reach_the_training(tmp_path):
     assert not torch.equal(true["W_E"], weights("c")["W_E"])
 
 
-def test_where_it_finds_nothing_it_says_so_and_the_run_is_the_plain_one():
+@pytest.mark.parametrize("edit", ["analogies(hold=True)", "shuffled_analogies(hold=True)"])
+def test_where_it_finds_nothing_it_says_so_and_the_run_is_the_plain_one(edit):
     settings = SMALL | {"task": "mod_cube_y:31", "eval_every": 1}
     with pytest.warns(GroklabWarning, match="found no structure"):
-        held = groklab.train(RunConfig(edits=("analogies(hold=True)",), **settings))
+        held = groklab.train(RunConfig(edits=(edit,), **settings))
     plain = groklab.train(RunConfig(**settings))
     assert held["curves"] == plain["curves"] and held["probes"] == plain["probes"]
 
@@ -153,13 +154,13 @@ def test_the_probe_agreement_is_near_0_at_first_and_1_for_whole_irreps():
 
 def test_a_run_with_no_network_logs_what_the_search_does_with_its_own_split():
     settings = {"task": "cyclic:50", "model": "no_network", "steps": 1}
-    record = groklab.train(RunConfig(probes=("discovery", "least_share"), **settings))
+    record = groklab.train(RunConfig(probes=("discovery", "least_fraction"), **settings))
     assert measures.final(record, "completed") == 1 and measures.final(record, "found_rank") >= 12
-    least, seen = (measures.final(record, name) for name in ("least_share", "all_seen_share"))
+    least, seen = (measures.final(record, name) for name in ("least_fraction", "all_seen_fraction"))
     assert seen < least < 0.3
 
-    def train_at(share):
-        return make_split(RunConfig(fraction=share, **settings)).train
+    def train_at(fraction):
+        return make_split(RunConfig(fraction=fraction, **settings)).train
 
     assert discover(50, train_at(least)).rank > 0
     assert len(train_at(seen).unique()) == 50 > len(train_at(seen - 1 / 2500).unique())

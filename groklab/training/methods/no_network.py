@@ -18,7 +18,7 @@ from groklab.models import Model
 from groklab.training.data import Split
 
 PURE = 0.9  # a subspace that is purer than this counts as whole irreps
-WITHIN = 1.05  # the factor to which the least share is narrowed down
+WITHIN = 1.05  # the factor to which the least fraction is narrowed down
 
 
 class NoNetwork(nn.Module):
@@ -44,17 +44,17 @@ def discovery(task: Task, model: Model, split: Split) -> dict[str, float]:
     }
 
 
-def least_share(task: Task, model: Model, split: Split) -> dict[str, float]:
-    """The least shares of a group's table at which every symbol is seen, and irreps are found.
+def least_fraction(task: Task, model: Model, split: Split) -> dict[str, float]:
+    """The least fractions of a group's table at which every symbol is seen, and irreps are found.
 
-    A smaller share is the first part of the training equations, as a run with it would have them.
+    A smaller fraction is the first part of the training equations, as a run with it would have them.
     The second is found by bisection, and is NaN if all the training equations are too few.
     """
-    return dict(_least_shares(task.spec, split.train.numpy(force=True).tobytes()))
+    return dict(_least_fractions(task.spec, split.train.numpy(force=True).tobytes()))
 
 
 @lru_cache(maxsize=1)  # a probe is called before the step and after it
-def _least_shares(spec: str, equations: bytes) -> dict[str, float]:
+def _least_fractions(spec: str, equations: bytes) -> dict[str, float]:
     task, train = make_task(spec), np.frombuffer(equations, np.int64).reshape(3, -1)
     symbols, first_seen = np.unique(train.T, return_index=True)
     all_seen = first_seen.max() // 3 + 1 if len(symbols) == task.n else math.nan
@@ -67,7 +67,7 @@ def _least_shares(spec: str, equations: bytes) -> dict[str, float]:
             enough = middle
         else:
             too_few = middle
-    return {"all_seen_share": all_seen / task.n**2, "least_share": enough / task.n**2}
+    return {"all_seen_fraction": all_seen / task.n**2, "least_fraction": enough / task.n**2}
 
 
 def _finds_irreps(task: Task, train: Table) -> bool:
