@@ -1,6 +1,6 @@
 """What a user waits for, from the command to the result. Each figure stands beside its yardstick.
 
-Everything runs on one thread, in a new process. Both clocks are given: CPU seconds hold on a busy
+Everything runs in a new process, by default on one thread. Both clocks are given: CPU seconds hold on a busy
 machine too, and wall seconds only on an idle one.
 """
 
@@ -43,8 +43,7 @@ Row = tuple[str, np.ndarray, str]  # a name, its value by each clock, and a rema
 
 def python(*arguments: str) -> Usage:
     """Run Python in an empty folder."""
-    variables = {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(map(str, PATH))}
-    variables["PYTHONDONTWRITEBYTECODE"] = ""
+    variables = {"PYTHONPATH": os.pathsep.join(map(str, PATH)), "PYTHONDONTWRITEBYTECODE": ""}
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
         process = subprocess.Popen(
@@ -168,6 +167,7 @@ def main(
     peer: str = "--optimizer muon --lr 0.02",
     seeds: tuple[int, ...] = (50,),
     orders: tuple[int, int] = (96, 304),
+    threads: int = 1,
 ) -> None:
     """Args:
     parts: What to measure.
@@ -175,7 +175,9 @@ def main(
     peer: Those for the method that it is timed against.
     seeds: Of those two. With several, the median is given.
     orders: Of the two dihedral groups that `size` compares. Order 960 takes minutes.
+    threads: With two, a run shares its kernels with a second core. Then read the wall seconds.
     """
+    os.environ["OMP_NUM_THREADS"] = str(threads)
     measures: dict[Part, Callable[[], Iterator[Row]]] = {
         "start": start,
         "study-b": study_b,
