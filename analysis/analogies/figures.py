@@ -21,8 +21,7 @@ def analogies(runs: Runs) -> Figure:
     """With irreps found by analogies, the same network groks sooner and from less data. Start
     amplifies them in its initial weights, and hold restricts it to them throughout. Left and middle:
     one seed, on 30% and on 10% of the table. Right: a dot marks a fraction of the table from which most
-    seeds of a method get 99% of the other answers right, and a cross one from which they do not. A
-    question mark is not trained yet."""
+    seeds of a method get 99% of the other answers right, and a cross one from which they do not."""
     figure, (thirty, ten, needs) = grid(1, 3, 2.15, width_ratios=(1, 1, 1.05))
     _twins(runs, thirty, script.PLAIN, script.METHOD["start"], "start")
     _twins(runs, ten, script.PLAIN_TENTH, script.LESS["hold"][0.1], "hold")
@@ -56,8 +55,6 @@ def _fractions_needed(runs: Runs, axes: Axes) -> None:
             if runs.finished(rung):
                 works = script.most([*map(peers.succeeds, runs[rung])])
                 axes.plot(100 * fraction, row, "o" if works else "x", color=colour, markersize=4)
-            else:
-                axes.text(100 * fraction, row, "?", color=colour, ha="center", va="center_baseline")
     axes.set_yticks(range(len(ladders)), list(ladders))
     axes.set(xscale="log", ylim=(len(ladders) - 0.4, -0.6), xlim=(2.6, 35), title="Does it grok?")
     axes.set_xticks([3, 5, 10, 20, 30], ["3", "5", "10", "20", "30"])

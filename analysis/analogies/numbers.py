@@ -13,7 +13,7 @@ from groklab.report import measures as m
 from groklab.report import words
 from groklab.report.comparison import compare
 from groklab.report.words import count_of, percent, show
-from groklab.study import Condition, Runs
+from groklab.study import Condition, NotRun, Runs
 
 ARMS = {
     "plain": script.PLAIN,
@@ -73,6 +73,14 @@ def least_of_peer(runs: Runs, peer: Any) -> str:
     return settled(runs, peers.ladder(runs, peer))
 
 
+def at_its_limit(runs: Runs, peer: Any, rung: int, statistic: str) -> str:
+    """Of a peer's last rung (-1), where most seeds fail, or of the one before it (-2)."""
+    peers.settled_need(runs, rungs := peers.ladder(runs, peer))
+    if len(rungs) < -rung:
+        raise NotRun
+    return of_arm(runs, [*rungs.values()][rung], statistic)
+
+
 def held(runs: Runs, count: bool) -> str:
     """At the first evaluation of the held runs at 10%: their leading irreps' number, or share."""
     spectra = [r.spectrum(r.config.eval_every) for r in runs[script.LESS["hold"][0.1]]]
@@ -123,6 +131,9 @@ for peer in script.PEERS:
     quote(f"{peer.name}.grok", of_peer, peer, of_arm, "grok")
     quote(f"{peer.name}.seconds", of_peer, peer, seconds)
     quote(f"{peer.name}.over-start", of_peer, peer, ratio, gains.START)
+    quote(f"{peer.name}.least.grokked", at_its_limit, peer, -2, "grokked")
+    quote(f"{peer.name}.least.grok", at_its_limit, peer, -2, "grok")
+    quote(f"{peer.name}.below.test", at_its_limit, peer, -1, "test")
 for family in script.LEAST:
     quote(f"exponent.{family}", lambda runs, each: show(gains.exponent(runs, each), 2), family)
 quote("plateau.start", on_plateau, 0)
