@@ -55,6 +55,6 @@ event_table(
 event_figure(
     findings,
     "data_efficiency",
-    "Less data delays grokking, and not memorisation",
+    "Less data delays grokking, while memorising comes a little sooner",
     {f"{c.config.fraction:.0%} of the table": c for c in FRACTIONS},
 )

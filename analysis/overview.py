@@ -61,9 +61,11 @@ def _conclusions(runs: Runs) -> Rows:
 @overview.table(columns=VERDICTS, whole=True)
 def verdicts(runs: Runs) -> Rows:
     """What Studies A and B conclude, what we find on their own conditions, and what we find beyond
-    them. One seed: some arm of the test has no more. Fragile: the verdict changes if a threshold
-    moves by a fifth or a seed is left out. First test: what we found before we changed the test,
-    if it differs. Late test: written after its runs."""
+    them. Reproduced: the evidence that the source gave appears in our runs too. Limited by an
+    experiment: it shows that the conclusion needs the source's conditions. One seed: a part of the
+    test rests on a single run. Fragile: the verdict changes if a threshold moves by a fifth or a
+    seed is left out. First test: what we found before we changed the test, if it differs. Late
+    test: written after its runs."""
     return _conclusions(runs)
 
 

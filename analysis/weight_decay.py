@@ -39,7 +39,7 @@ def decay_needed(runs: Runs) -> Criteria:
 @findings.control(
     "A3c",
     "Without decay there is no grokking in fp32 either, within 10,000 steps.",
-    "higher precision",
+    "fp32 arithmetic",
 )
 def no_decay(runs: Runs) -> Criteria:
     """No fp32 run without decay groks."""
@@ -126,7 +126,7 @@ def removal(runs: Runs) -> Criteria:
 
 @findings.conclusion(
     "A20",
-    "Sparing the norms' gains from decay does not end the dips after grokking.",
+    "The dips after grokking remain if LayerNorm's parameters get no decay.",
     "14.1% of evaluations, against 12.0%",
     hindsight=LATE,
 )

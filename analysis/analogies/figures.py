@@ -95,7 +95,7 @@ def least_fraction(runs: Runs) -> Figure:
 def hidden_progress(runs: Runs) -> Figure:
     """The embedding's agreement with the training equations' analogies, in the plain runs. Left: it
     climbs ahead of held-out accuracy. Each line is one seed, and its steps are divided by the step at
-    which it groks. Right: agreement at step 1,500 against that step."""
+    which it groks. Right: each seed's agreement at step 1,500, and the step at which it groks."""
     figure, (course, early) = grid(1, 2, 2.2, width_ratios=(1.5, 1))
     records = runs[script.PLAIN]
     lines = ("agreement", "agreement", STRUCTURE), ("test", "held-out accuracy", HELD_OUT)

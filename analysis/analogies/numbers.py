@@ -132,7 +132,7 @@ for peer in script.PEERS:
     quote(f"{peer.name}.seconds", of_peer, peer, seconds)
     quote(f"{peer.name}.over-start", of_peer, peer, ratio, gains.START)
     quote(f"{peer.name}.least.grokked", at_its_limit, peer, -2, "grokked")
-    quote(f"{peer.name}.least.grok", at_its_limit, peer, -2, "grok")
+    quote(f"{peer.name}.below.grokked", at_its_limit, peer, -1, "grokked")
     quote(f"{peer.name}.below.test", at_its_limit, peer, -1, "test")
 for family in script.LEAST:
     quote(f"exponent.{family}", lambda runs, each: show(gains.exponent(runs, each), 2), family)

@@ -59,7 +59,7 @@ def least(runs: Runs, rungs: peers.Ladder) -> str:
 
 
 def _method(runs: Runs, name: str, rungs: peers.Ladder, timed: Condition | None) -> dict[str, str]:
-    row = {"method": name}
+    row = {"method": name, "steps to grok at 30%": "–", "CPU seconds": "–"}
     if timed:
         row["steps to grok at 30%"] = cell(steps, runs, rungs[0.3])
         row["CPU seconds"] = cell(lambda: show(peers.seconds(runs, timed)))
@@ -70,7 +70,8 @@ def _method(runs: Runs, name: str, rungs: peers.Ladder, timed: Condition | None)
 def methods(runs: Runs) -> Rows:
     """What each method needs on D48. Steps are medians with their range. The CPU seconds to grok at
     30% include evaluation, and the search or the weaker model. The least fraction is the smallest at
-    which most seeds get 99% of the held-out answers right. † Some planned runs are not trained yet."""
+    which most seeds get 99% of the held-out answers right. The other methods were tuned at 30%
+    alone, and were not tried at 25%. † Some planned runs are not trained yet."""
     rows = [_method(runs, "plain", peers.PLAIN, script.PLAIN)]
     for how, rungs in peers.OURS.items():
         rows.append(_method(runs, f"analogies, {how}", rungs, script.TIMED[how]))
@@ -79,7 +80,7 @@ def methods(runs: Runs) -> Rows:
         try:
             rungs = peers.ladder(runs, peer)
         except NotRun:
-            rows.append({"method": f"{peer.name}, tuned", "least fraction of the table": PENDING})
+            rows.append(_method(runs, f"{peer.name}, tuned", {}, None))
         else:
             rows.append(_method(runs, f"{peer.name}, tuned", rungs, rungs.get(0.3)))
     return rows

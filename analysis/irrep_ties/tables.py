@@ -55,7 +55,7 @@ def _rows(runs: Runs, arms: Iterable[Condition]) -> Rows:
                 with suppress(NotRun):
                     if TWINS[arm] is script.PLAIN:
                         row["sooner than all plain"] = gain(runs, arm)
-                    row["sooner than twins"] = sooner(pairs(runs, arm, TWINS[arm]))
+                    row["sooner than same seeds"] = sooner(pairs(runs, arm, TWINS[arm]))
         rows.append(row)
     if all(len(row) == 2 for row in rows):
         raise NotRun
@@ -85,8 +85,8 @@ def routes(runs: Runs) -> Rows:
 
 @FINDINGS.table()
 def lead_controls(runs: Runs) -> Rows:
-    """Other strengths, controls and known accelerators, against all plain runs and against their twins,
-    the plain runs of their own seeds.
+    """Other strengths, controls and known accelerators, against all plain runs and against the plain
+    runs of their own seeds.
     An arm's name gives its route and strength: the factor on the embedding, the share of the split
     swapped, or the share of the effective sample size given up."""
     doses = [a for arms in script.DOSES.values() for a in arms if a not in script.STEERED.values()]

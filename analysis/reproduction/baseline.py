@@ -44,7 +44,7 @@ def groks(runs: Runs) -> Criteria:
     yield agrees(5750 / 325, gaps), f"gap {words.events(runs[BASELINE], 'gap')}"
 
 
-@FINDINGS.control("A1c", "Grokking does not depend on bf16 products.", "higher precision")
+@FINDINGS.control("A1c", "Grokking does not depend on bf16 products.", "fp32 arithmetic")
 def precision(runs: Runs) -> Criteria:
     """Most fp32 seeds grok; their median t_grok agrees with the baseline's seeds."""
     yield share_grokked(runs, script.FP32)
@@ -70,7 +70,7 @@ def headline(runs: Runs) -> Figure:
     """The embedding collapses with the jump, onto irreps that were ahead long before it: accuracy,
     N_eff, and each two-dimensional irrep's share of the embedding in one baseline run. The right
     panel magnifies the plateau, with the eventual winners in bold. Verticals mark t_memorise and
-    t_grok, and dots a random embedding."""
+    t_grok. A dotted line is the level of a random embedding."""
     record = runs.first(BASELINE)
     figure, (left, middle, right) = grid(1, 3, 1.75, width_ratios=(1, 0.85, 1.15))
     accuracy_lines(left, record)
