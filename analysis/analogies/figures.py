@@ -95,15 +95,16 @@ def least_fraction(runs: Runs) -> Figure:
 def hidden_progress(runs: Runs) -> Figure:
     """The embedding's agreement with the training equations' analogies, in the plain runs. Left: it
     climbs ahead of held-out accuracy. Each line is one seed, and its steps are divided by the step at
-    which it groks. Right: each seed's agreement at step 1,500, and the step at which it groks."""
+    which it groks, or else by its budget. Right: each seed's agreement at step 1,500, and the step
+    at which it groks."""
     figure, (course, early) = grid(1, 2, 2.2, width_ratios=(1.5, 1))
     records = runs[script.PLAIN]
-    lines = ("agreement", "agreement", STRUCTURE), ("test", "held-out accuracy", HELD_OUT)
-    for name, label, colour in lines:
+    lines = ("test", "held-out accuracy", HELD_OUT, 0.25), ("agreement", "agreement", STRUCTURE, 1)
+    for name, label, colour, alpha in lines:
         course.plot([], [], color=colour, label=label)
         for record in records:
             steps, values = m.series(record, name)
-            course.plot(steps / m.capped(record), values, color=colour, linewidth=0.4, alpha=0.7)
+            course.plot(steps / m.capped(record), values, color=colour, linewidth=0.4, alpha=alpha)
     course.set(xlim=(0, 1), ylim=(-0.03, 1.03), xlabel="step / step at which it groks")
     course.legend(loc="upper left")
     for record in records:
