@@ -109,11 +109,10 @@ TIMED = {how: arm(f"{how}, timed", timed(10_000, edits=e), THREE) for how, e in 
 
 @dataclass(frozen=True, eq=False)
 class Peer:
-    """Its best recipe is given each of `fractions` in turn, until most seeds fail at one."""
+    """Its best recipe is given each of `FRACTIONS` in turn, until most seeds fail at one."""
 
     name: str
     tries: dict[Condition, Recipe]
-    fractions: Sequence[float]
     steps: int
 
     def best(self, runs: Runs) -> Condition:
@@ -129,7 +128,7 @@ class Peer:
         if not all(map(runs.complete, self.tries)):
             return
         best = self.best(runs)
-        for fraction in self.fractions:
+        for fraction in FRACTIONS:
             config = self.tries[best](steps=self.steps, fraction=fraction)
             name = f"tuned {self.name}, {fraction:.0%}"
             yield (rung := Condition(name, config, THREE, control=True, follows=best))
@@ -142,16 +141,16 @@ def most(flags: Sequence[bool]) -> bool:
     return 2 * sum(flags) > len(flags)
 
 
-def peer(name: str, recipe: Recipe, small_fractions: bool = False, **grid: Sequence[Any]) -> Peer:
+def peer(name: str, recipe: Recipe, at_a_tenth: bool = False, **grid: Sequence[Any]) -> Peer:
     """One tuning run on seed 0 for each point of the grid."""
-    fraction, tuning, steps = (0.1, 2000, 2000) if small_fractions else (0.3, 4000, 10_000)
+    fraction, tuning, steps = (0.1, 2000, 2000) if at_a_tenth else (0.3, 4000, 10_000)
     tries: dict[Condition, Recipe] = {}
     for values in product(*grid.values()):
         settings = dict(zip(grid, values, strict=True))
         label = ", ".join(f"{field} {value}" for field, value in settings.items())
         chosen = partial(recipe, **settings)
         tries[arm(f"tuning {name}: {label}", chosen(steps=tuning, fraction=fraction), [0])] = chosen
-    return Peer(name, tries, FRACTIONS[2:] if small_fractions else FRACTIONS, steps)
+    return Peer(name, tries, steps)
 
 
 def grokfast(gain: float, **changes: Any) -> RunConfig:
@@ -191,7 +190,7 @@ PEERS = [
     peer("GrokTransfer", transfer, lr=(1e-3, 3e-3), width=(8, 16, 32)),
 ]
 HYPERCUBES = [
-    peer(name, partial(hypercube, shared), small_fractions=True, penalty=(0.01, 0.05, 0.1))
+    peer(name, partial(hypercube, shared), at_a_tenth=True, penalty=(0.01, 0.05, 0.1))
     for name, shared in (("HyperCube", False), ("shared HyperCube", True))
 ]
 

@@ -42,7 +42,7 @@ def ladder(runs: Runs, peer: Any) -> Ladder:
     rungs = [rung for each in peer.tries for rung in runs.following(each)]
     if not (all(tried) and rungs):
         raise NotRun
-    return dict(zip(peer.fractions, rungs, strict=False))
+    return dict(zip(script.FRACTIONS, rungs, strict=False))
 
 
 def succeeds(record: Record) -> bool:
