@@ -86,7 +86,9 @@ def least_fraction(runs: Runs) -> Figure:
     axes.plot([], [], "o", color=REFERENCE, fillstyle="none", label="every symbol seen")
     axes.set(xscale="log", yscale="log", xlabel="order of the group, n", ylabel="% of the table")
     axes.set_xticks(script.ORDERS, [f"{n:,}" for n in script.ORDERS])
+    axes.set_yticks([0.2, 0.5, 1, 2, 5, 10])
     axes.yaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()
     figure.legend(loc="outside right center")
     return figure
 

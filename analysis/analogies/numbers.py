@@ -7,7 +7,6 @@ from typing import Any
 
 from analysis.analogies import gains, peers, plateau, tables
 from analysis.analogies.design import FINDINGS, script
-from groklab import Record
 from groklab.paper.macros import EACH_CONDITION, Statistic
 from groklab.report import measures as m
 from groklab.report import words
@@ -29,15 +28,10 @@ ARMS = {
 }
 
 
-def falls_back(record: Record) -> bool:
-    """Whether held-out accuracy is below 90% at some evaluation after the run groks."""
-    return bool((record.accuracy("test")[record.steps > m.event(record)] < 0.9).any())
-
-
 OF_RECORDS: dict[str, Statistic] = {
     **{name: EACH_CONDITION[name] for name in ("seeds", "grok", "grok.min", "grok.max", "test")},
     "grokked": lambda records: count_of([*map(m.grokked, records)]),
-    "falls-back": lambda records: count_of([*map(falls_back, records)]),
+    "dip": lambda records: count_of([m.dips(each) > 0 for each in records if m.grokked(each)]),
 }
 
 
@@ -60,10 +54,6 @@ def searched(runs: Runs, fraction: float, probe: str, form: str) -> str:
     )
 
 
-def seconds(runs: Runs, arm: Condition) -> str:
-    return show(peers.seconds(runs, arm))
-
-
 def of_peer(runs: Runs, peer: Any, function: Callable[..., str], *more: Any) -> str:
     """A function of the tuned peer's runs at 30%."""
     return function(runs, peers.ladder(runs, peer)[0.3], *more)
@@ -73,12 +63,13 @@ def least_of_peer(runs: Runs, peer: Any) -> str:
     return settled(runs, peers.ladder(runs, peer))
 
 
-def at_its_limit(runs: Runs, peer: Any, rung: int, statistic: str) -> str:
-    """Of a peer's last rung (-1), where most seeds fail, or of the one before it (-2)."""
-    peers.settled_need(runs, rungs := peers.ladder(runs, peer))
-    if len(rungs) < -rung:
+def at_its_limit(runs: Runs, peer: Any, below: bool, statistic: str) -> str:
+    """Of a peer's runs at the least fraction that it needs, or at the next one below."""
+    least = peers.settled_need(runs, rungs := peers.ladder(runs, peer))
+    fraction = max((each for each in rungs if each < least), default=0) if below else least
+    if fraction not in rungs:
         raise NotRun
-    return of_arm(runs, [*rungs.values()][rung], statistic)
+    return of_arm(runs, rungs[fraction], statistic)
 
 
 def held(runs: Runs, count: bool) -> str:
@@ -115,7 +106,7 @@ for name, arm in ARMS.items():
 for how, rungs in peers.OURS.items():
     quote(f"{how}.least", settled, rungs)
     quote(f"{how}.gain", ratio, script.PLAIN, script.METHOD[how], False)
-    quote(f"{how}.seconds", seconds, script.TIMED[how])
+    quote(f"{how}.seconds", tables.seconds, script.TIMED[how])
 quote("shown.grok", first_seed, script.LESS["hold"][0.1])
 quote("shown.plain", first_seed, script.PLAIN)
 quote("held.irreps", held, True)
@@ -129,11 +120,11 @@ for peer in (*script.PEERS, *script.HYPERCUBES):
     quote(f"{peer.name}.least", least_of_peer, peer)
 for peer in script.PEERS:
     quote(f"{peer.name}.grok", of_peer, peer, of_arm, "grok")
-    quote(f"{peer.name}.seconds", of_peer, peer, seconds)
+    quote(f"{peer.name}.seconds", of_peer, peer, tables.seconds)
     quote(f"{peer.name}.over-start", of_peer, peer, ratio, gains.START)
-    quote(f"{peer.name}.least.grokked", at_its_limit, peer, -2, "grokked")
-    quote(f"{peer.name}.below.grokked", at_its_limit, peer, -1, "grokked")
-    quote(f"{peer.name}.below.test", at_its_limit, peer, -1, "test")
+    quote(f"{peer.name}.least.grokked", at_its_limit, peer, False, "grokked")
+    quote(f"{peer.name}.below.grokked", at_its_limit, peer, True, "grokked")
+    quote(f"{peer.name}.below.test", at_its_limit, peer, True, "test")
 for family in script.LEAST:
     quote(f"exponent.{family}", lambda runs, each: show(gains.exponent(runs, each), 2), family)
 quote("plateau.start", on_plateau, 0)

@@ -36,6 +36,10 @@ def successes(runs: Runs, arm: Condition) -> str:
     return marked(runs, arm, count_of([*map(peers.succeeds, runs[arm])]))
 
 
+def seconds(runs: Runs, arm: Condition) -> str:
+    return show(peers.seconds(runs, arm))
+
+
 def reached(runs: Runs, arm: Condition) -> str:
     return percent(m.over_seeds(runs[arm], partial(m.final, name="test")))
 
@@ -62,7 +66,7 @@ def _method(runs: Runs, name: str, rungs: peers.Ladder, timed: Condition | None)
     row = {"method": name, "steps to grok at 30%": "–", "CPU seconds": "–"}
     if timed:
         row["steps to grok at 30%"] = cell(steps, runs, rungs[0.3])
-        row["CPU seconds"] = cell(lambda: show(peers.seconds(runs, timed)))
+        row["CPU seconds"] = cell(seconds, runs, timed)
     return row | {"least fraction of the table": cell(least, runs, rungs)}
 
 
@@ -82,7 +86,8 @@ def methods(runs: Runs) -> Rows:
         except NotRun:
             rows.append(_method(runs, f"{peer.name}, tuned", {}, None))
         else:
-            rows.append(_method(runs, f"{peer.name}, tuned", rungs, rungs.get(0.3)))
+            timed = rungs[0.3] if peer in script.PEERS else None  # HyperCube's steps are full-batch
+            rows.append(_method(runs, f"{peer.name}, tuned", rungs, timed))
     return rows
 
 
