@@ -63,13 +63,13 @@ def least_of_peer(runs: Runs, peer: Any) -> str:
     return settled(runs, peers.ladder(runs, peer))
 
 
-def at_its_limit(runs: Runs, peer: Any, below: bool, statistic: str) -> str:
-    """Of a peer's runs at the least fraction that it needs, or at the next one below."""
+def at_limit(runs: Runs, peer: Any, below: bool, function: Callable[..., str], *more: Any) -> str:
+    """A function of a peer's runs at the least fraction that it needs, or at the next one below."""
     least = peers.settled_need(runs, rungs := peers.ladder(runs, peer))
     fraction = max((each for each in rungs if each < least), default=0) if below else least
     if fraction not in rungs:
         raise NotRun
-    return of_arm(runs, rungs[fraction], statistic)
+    return function(runs, rungs[fraction], *more)
 
 
 def held(runs: Runs, count: bool) -> str:
@@ -118,13 +118,14 @@ for fraction, arm in script.COMPLETED.items():
     quote(f"alone.{100 * fraction:.0f}.rank", searched, fraction, "found_rank", ".0f")
 for peer in (*script.PEERS, *script.HYPERCUBES):
     quote(f"{peer.name}.least", least_of_peer, peer)
+    quote(f"{peer.name}.least.grokked", at_limit, peer, False, of_arm, "grokked")
+    quote(f"{peer.name}.least.seconds", at_limit, peer, False, tables.seconds)
+    quote(f"{peer.name}.below.grokked", at_limit, peer, True, of_arm, "grokked")
+    quote(f"{peer.name}.below.test", at_limit, peer, True, of_arm, "test")
 for peer in script.PEERS:
     quote(f"{peer.name}.grok", of_peer, peer, of_arm, "grok")
     quote(f"{peer.name}.seconds", of_peer, peer, tables.seconds)
     quote(f"{peer.name}.over-start", of_peer, peer, ratio, gains.START)
-    quote(f"{peer.name}.least.grokked", at_its_limit, peer, False, "grokked")
-    quote(f"{peer.name}.below.grokked", at_its_limit, peer, True, "grokked")
-    quote(f"{peer.name}.below.test", at_its_limit, peer, True, "test")
 for family in script.LEAST:
     quote(f"exponent.{family}", lambda runs, each: show(gains.exponent(runs, each), 2), family)
 quote("plateau.start", on_plateau, 0)

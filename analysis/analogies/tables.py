@@ -75,7 +75,7 @@ def methods(runs: Runs) -> Rows:
     """What each method needs on D48. Steps are medians with their range. The CPU seconds to grok at
     30% include evaluation, and the search or the weaker model. The least fraction is the smallest at
     which most seeds get 99% of the held-out answers right. The other methods were tuned at 30%
-    alone, and were not tried at 25%. † Some planned runs are not trained yet."""
+    alone (HyperCube at 10%), and were not tried at 25%. † Some planned runs are not trained yet."""
     rows = [_method(runs, "plain", peers.PLAIN, script.PLAIN)]
     for how, rungs in peers.OURS.items():
         rows.append(_method(runs, f"analogies, {how}", rungs, script.TIMED[how]))
