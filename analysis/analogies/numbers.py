@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from statistics import median, median_low
 from typing import Any
 
@@ -107,6 +108,7 @@ for how, rungs in peers.OURS.items():
     quote(f"{how}.least", settled, rungs)
     quote(f"{how}.gain", ratio, script.PLAIN, script.METHOD[how], False)
     quote(f"{how}.seconds", tables.seconds, script.TIMED[how])
+quote("fast-adamw.over-start", ratio, import_module("04_lr_optimizer").LR_1E2, gains.START, False)
 quote("shown.grok", first_seed, script.LESS["hold"][0.1])
 quote("shown.plain", first_seed, script.PLAIN)
 quote("held.irreps", held, True)

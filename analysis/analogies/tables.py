@@ -54,7 +54,7 @@ def outcome(runs: Runs, arm: Condition) -> str:
 def least(runs: Runs, rungs: peers.Ladder) -> str:
     fraction, settled, fails_below = peers.need(runs, rungs)
     if math.isfinite(fraction):
-        text = percent(fraction) if fails_below else f"{percent(fraction)} or less"
+        text = percent(fraction) if fails_below else f"{percent(fraction)}, the least tried"
     elif fails_below:
         text = f"over {percent(max(rungs))}"
     else:
@@ -75,7 +75,7 @@ def methods(runs: Runs) -> Rows:
     """What each method needs on D48. Steps are medians with their range. The CPU seconds to grok at
     30% include evaluation, and the search or the weaker model. The least fraction is the smallest at
     which most seeds get 99% of the held-out answers right. The other methods were tuned at 30%
-    alone (HyperCube at 10%), and were not tried at 25%. † Some planned runs are not trained yet."""
+    alone (HyperCube at 10%), and were not tried at 25%."""
     rows = [_method(runs, "plain", peers.PLAIN, script.PLAIN)]
     for how, rungs in peers.OURS.items():
         rows.append(_method(runs, f"analogies, {how}", rungs, script.TIMED[how]))
@@ -116,7 +116,7 @@ def _completed(runs: Runs, arm: Condition) -> str:
 def other_settings(runs: Runs) -> Rows:
     """Other tasks and settings, each with 30% of its table. The first nine are mod 97. Agreement and
     the share of held-out answers that are right with no network are medians of three seeds. Where the
-    search finds nothing, the method's runs are the plain ones."""
+    search finds nothing, the method's runs are the plain ones. † Some planned runs are not trained."""
     return [_setting(runs, setting) for setting in script.SETTINGS]
 
 
@@ -158,7 +158,8 @@ def analogy_controls(runs: Runs) -> Rows:
 
 @FINDINGS.table()
 def tuning(runs: Runs) -> Rows:
-    """Every tuning run of the peers, on seed 0. Each peer goes on with the one that groks first."""
+    """Every tuning run of the peers, on seed 0, with 30% of the table (HyperCube with 10%). Each peer
+    goes on with the one that groks first, or if none does, with the one that gets furthest."""
 
     def best(tried: Condition) -> str:
         return percent(runs.first(tried).accuracy("test").max())
