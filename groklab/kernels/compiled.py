@@ -1,4 +1,4 @@
-"""A transformer's forward and backward pass by the C kernels, with no autograd."""
+"""A model's forward and backward pass by the C kernels, with no autograd."""
 
 import copy
 import ctypes
@@ -12,10 +12,11 @@ from torch import Tensor
 from groklab.determinism import own_defaults
 from groklab.kernels import trials
 from groklab.kernels.library import new_team
-from groklab.kernels.passes import Passes, Unmatched
+from groklab.kernels.mlp import MlpPasses
+from groklab.kernels.passes import Unmatched
 from groklab.kernels.program import Linked
-from groklab.models import is_unmodified, products
-from groklab.models.transformer import Transformer
+from groklab.kernels.transformer import TransformerPasses
+from groklab.models import MLP, Model, is_unmodified, products
 
 LossOf = Callable[[Tensor, Tensor], Tensor]  # (logits, out) -> loss; writes its gradient to `out`
 
@@ -26,7 +27,7 @@ class Compiled:
     A method returns None if the kernels do not give PyTorch's bits at that size of batch.
     """
 
-    def __init__(self, library: ctypes.CDLL, model: Transformer, dtype: torch.dtype) -> None:
+    def __init__(self, library: ctypes.CDLL, model: Model, dtype: torch.dtype) -> None:
         self.library, self.dtype, self.team = library, dtype, new_team()
         self.blank = copy.deepcopy(model)  # for trials, which must not depend on trained weights
         self.shapes = _shapes(model)
@@ -34,7 +35,7 @@ class Compiled:
         self.memory = torch.empty(0)  # the programs' working memory
         self.forget_tensors()
 
-    def fits(self, model: Transformer) -> bool:
+    def fits(self, model: Model) -> bool:
         """Whether `model` is still as the kernels assume. They check nothing themselves."""
         plain = all(map(_is_plain, model.parameters()))
         return is_unmodified(model) and _shapes(model) == self.shapes and plain
@@ -44,11 +45,11 @@ class Compiled:
         self.gradients = {name: torch.empty_like(p) for name, p in self.blank.named_parameters()}
         self.bound: dict[int, _BoundPasses] = {}
 
-    def logits(self, model: Transformer, x: Tensor, y: Tensor) -> Tensor | None:
+    def logits(self, model: Model, x: Tensor, y: Tensor) -> Tensor | None:
         program = self._program(len(x), backward=False)
         return program and self._logits(program, model, x, y)
 
-    def backward(self, model: Transformer, x: Tensor, y: Tensor, loss_of: LossOf) -> Tensor | None:
+    def backward(self, model: Model, x: Tensor, y: Tensor, loss_of: LossOf) -> Tensor | None:
         """The loss, having set every `.grad`. Until `forget_tensors`, the same tensors are used."""
         if (program := self._program(len(x), backward=True)) is None:
             return None
@@ -56,7 +57,7 @@ class Compiled:
             self.bound[len(x)] = _BoundPasses(self, program, model, len(x))
         return self.bound[len(x)](x, y, loss_of)
 
-    def _logits(self, program: Linked, model: Transformer, x: Tensor, y: Tensor) -> Tensor:
+    def _logits(self, program: Linked, model: Model, x: Tensor, y: Tensor) -> Tensor:
         logits = torch.empty(len(x), len(model.W_U))
         tensors: dict[Any, Any] = dict(model.named_parameters(), model=model, logits=logits)
         with torch.no_grad():
@@ -71,16 +72,17 @@ class Compiled:
         return self.programs[batch, backward]
 
     def _new_program(self, batch: int, backward: bool) -> Linked | None:
+        passes = MlpPasses if isinstance(self.blank, MLP) else TransformerPasses
         try:
-            program = Passes(self.library, self.blank, batch, self.dtype, backward).linked()
+            program = passes(self.library, self.blank, batch, self.dtype, backward).linked()
         except Unmatched:
             return None
         if program.bytes > 4 * len(self.memory):
             self.memory = torch.empty(program.bytes // 4)
             self.bound.clear()
-        mixer: Any = self.blank.blocks[0].mixer
+        heads = [getattr(part, "n_heads", None) for part in self.blank.modules()]
         routes = products.NATIVE_BF16, products.FP32_BY_ONEDNN
-        case = "passes", self.shapes, mixer.n_heads, self.dtype, batch, backward, routes
+        case = "passes", self.shapes, heads, self.dtype, batch, backward, routes
         trial = partial(self._matches_pytorch, program, batch, backward)
         return program if trials.verdict(self.library, trial, *case) else None
 
@@ -104,7 +106,7 @@ class Compiled:
 class _BoundPasses:
     """Both passes for one size of batch, with every address worked out once."""
 
-    def __init__(self, compiled: Compiled, program: Linked, model: Transformer, batch: int) -> None:
+    def __init__(self, compiled: Compiled, program: Linked, model: Model, batch: int) -> None:
         self.x, self.y = (torch.empty(batch, dtype=torch.int64) for _ in range(2))
         self.logits, self.of_logits = (torch.empty(batch, len(model.W_U)) for _ in range(2))
         self.gradients = [(p, compiled.gradients[name]) for name, p in model.named_parameters()]
@@ -129,7 +131,7 @@ class _BoundPasses:
         return loss
 
 
-def _shapes(model: Transformer) -> list[tuple[str, torch.Size]]:
+def _shapes(model: Model) -> list[tuple[str, torch.Size]]:
     return [(name, parameter.shape) for name, parameter in model.named_parameters()]
 
 

@@ -24,6 +24,9 @@ class Ending(IntEnum):
     ADD_ROUNDED = 2  # and round again
     GELU = 3  # in bf16; `other`, if given, receives the GELU's input
     TIMES_SLOPE = 4  # in bf16: times the GELU's slope at `other`
+    BIAS = 5  # add the one row `other`
+    BIAS_RELU = 6  # and take the ReLU
+    WHERE_POSITIVE = 7  # zero wherever `other`, a ReLU's output, is zero
 
 
 class Form(IntEnum):
@@ -59,7 +62,7 @@ def product(
         "product",
         *(a, a.narrow, b, b.narrow, out, out.narrow, other, other and other.narrow),
         *(a_along, b_along, out.rows, out.columns, terms, block, ending),
-        _gelu_tables()[ending].data_ptr() if ending >= Ending.GELU else None,
+        _gelu_tables()[ending].data_ptr() if ending in (Ending.GELU, Ending.TIMES_SLOPE) else None,
         program.array(out.columns + 128, terms + 32),
     )
     return out
@@ -72,10 +75,15 @@ def gather(
     index: Array | None = None,
     plus: Array | None = None,
     backward: bool = False,
+    column: int = 0,
 ) -> None:
-    """out = table[index] + plus, where one row stands for all. Backward, the table's gradient."""
+    """out = table[index] + plus, where one row stands for all. Backward, the table's gradient.
+
+    If `out` is wider than the table, this is of its part from `column` on.
+    """
     kernel = "gather_backward" if backward else "gather"
-    program.call(kernel, table, out, index, plus, table.rows, out.rows, out.columns)
+    part = out._replace(offset=out.offset + 4 * column)
+    program.call(kernel, table, part, index, plus, table.rows, out.rows, table.columns, out.columns)
 
 
 class Norm:

@@ -1,4 +1,4 @@
-/* out[M, N] = a[M, K] b[K, N], with the casts, the residual sum and the GELU around it.
+/* out[M, N] = a[M, K] b[K, N], with the casts, the sums and the activation around it.
  *
  * Each output is summed over K from first to last, in blocks whose totals are then added up. With
  * the right block length that is the order in which PyTorch's libraries sum, and so their bits.
@@ -16,11 +16,11 @@ enum { TILE_ROWS = 6, TILE_VECTORS = 2, PIECE_ROWS = 24 };
 #endif
 enum { PANEL = LANES * TILE_VECTORS, PACKED_WORDS = 32 };
 
-enum { PLAIN, ADD, ADD_ROUNDED, GELU, TIMES_SLOPE };
+enum { PLAIN, ADD, ADD_ROUNDED, GELU, TIMES_SLOPE, BIAS, BIAS_RELU, WHERE_POSITIVE };
 
 typedef struct {
     Array a, b, out;
-    Array other;           /* what to add; or the GELU's input, to write (if given) or to read */
+    Array other;           /* what to add; a ReLU's output; or the GELU's input, to write or read */
     long a_along, b_along; /* whether K is the contiguous dimension */
     long M, N, K, block, ending;
     const float *table; /* the GELU or its slope at every bf16 number */
@@ -80,7 +80,12 @@ static void pack_b_across(const void *job, long piece, int thread) {
         }
 }
 
-INLINE Vector ended(const Product *p, long at, long n, Vector sum) {
+/* A NaN counts as positive, as it does in PyTorch's ReLU. */
+INLINE Vector where_positive(Vector test, Vector v) {
+    return (Vector)((__typeof__(test <= 0))v & ~(test <= 0));
+}
+
+INLINE Vector ended(const Product *p, long at, long column, long n, Vector sum) {
     long ending = p->ending;
 #ifdef BF16
     if (ending == GELU) {
@@ -91,6 +96,11 @@ INLINE Vector ended(const Product *p, long at, long n, Vector sum) {
         return rounded(sum) * _mm512_i32gather_ps(spaced(load_narrow(p->other, at, n)), p->table, 4);
 #endif
     if (ending == PLAIN) return rounded(sum);
+    if (ending == WHERE_POSITIVE) return where_positive(load((float *)p->other.data + at, n), sum);
+    if (ending == BIAS || ending == BIAS_RELU) {
+        sum += load((float *)p->other.data + column, n);
+        return ending == BIAS ? sum : where_positive(sum, sum);
+    }
     sum = rounded(sum) + load((float *)p->other.data + at, n);
     return ending == ADD ? sum : rounded(sum);
 }
@@ -117,10 +127,10 @@ INLINE void multiply_tile(Tile total, int first, const Word *a, long down, long 
         }
 }
 
-INLINE void write_panel(const Product *p, const Vector *sums, long at, long rows, long width) {
-    for (; rows--; at += p->N)
+INLINE void write_panel(const Product *p, const Vector *sums, long top, long left, long rows, long width) {
+    for (long at = top * p->N + left; rows--; at += p->N)
         UNROLLED for (long j = 0; j < PANEL; j += LANES)
-            put(p->out, at + j, width - j, ended(p, at + j, width - j, *sums++));
+            put(p->out, at + j, width - j, ended(p, at + j, left + j, width - j, *sums++));
 }
 
 INLINE long next_block(const Product *p, long left) {
@@ -158,9 +168,9 @@ static void multiply_rows(const void *job, long piece, int thread) {
                     multiply_tile(totals[t], !w, a + t * TILE_ROWS + w * PIECE_ROWS, 1, PIECE_ROWS, b, count);
             }
         if (p.N - n >= PANEL)
-            write_panel(&p, (Vector *)totals, top * p.N + n, rows, PANEL);
+            write_panel(&p, (Vector *)totals, top, n, rows, PANEL);
         else
-            write_panel(&p, (Vector *)totals, top * p.N + n, rows, p.N - n);
+            write_panel(&p, (Vector *)totals, top, n, rows, p.N - n);
     }
 }
 

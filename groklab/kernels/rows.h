@@ -72,7 +72,7 @@ typedef struct {
     float *table, *out;
     const int64_t *index; /* each row of out's among the table's; without it, the same or the only */
     const float *plus;    /* a row to add to each, or NULL; backward, to add to the table's gradient */
-    long table_rows, out_rows, width;
+    long table_rows, out_rows, width, out_step;
 } Gather;
 
 static Rows table_of(const Gather *g) {
@@ -82,7 +82,7 @@ static Rows table_of(const Gather *g) {
 static void gather_slice(const void *job, long slice, int thread) {
     const Gather g = *(const Gather *)job;
     for (long r = g.out_rows * slice / SLICES; r < g.out_rows * (slice + 1) / SLICES; r++) {
-        Vector *to = (Vector *)(g.out + r * g.width), *from = (Vector *)row(table_of(&g), r);
+        Vector *to = (Vector *)(g.out + r * g.out_step), *from = (Vector *)row(table_of(&g), r);
         for (long i = 0; i < g.width / LANES; i++) to[i] = from[i];
         for (long i = 0; g.plus && i < g.width / LANES; i++) to[i] += load(g.plus + i * LANES, LANES);
     }
@@ -92,7 +92,7 @@ void gather(Team *team, const Gather *g) { share(team, gather_slice, g, SLICES);
 
 /* Here table and out hold gradients. `plus` is as large as the table. */
 void gather_backward(Team *team, const Gather *g) {
-    Term term = {{g->out, g->width}, g->out_rows, 1, g->width};
+    Term term = {{g->out, g->out_step}, g->out_rows, 1, g->width};
     long size = g->table_rows * g->width;
     memset(g->table, 0, size * sizeof(float));
     if (g->table_rows > 1)

@@ -1,7 +1,5 @@
 """Study B's network: an embedding for each operand, concatenated, then one hidden ReLU layer."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -30,30 +28,6 @@ class MLP(Tapped):
 
     def fast(self, x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
         """`forward` with no taps, and with matrix products in `dtype`."""
-        pair = self._pair(x, y)
+        pair = torch.cat([self.W_E.index_select(0, x), self.W_E_y.index_select(0, y)], dim=1)
         hidden = linear(pair.to(dtype), self.W_in, self.b_in).relu_()
         return linear(hidden, self.W_U, self.b_U).to(pair.dtype)
-
-    def backward(self, x: Tensor, y: Tensor, loss_of: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        """A batch's loss in fp32, having set every parameter's `.grad`.
-
-        `loss_of(logits, out)` returns the loss and writes its gradient to `out`. The operations
-        are those that autograd would call, so the gradients have the same bits. In a model this
-        small, autograd's bookkeeping would take a good part of the step.
-        """
-        with torch.no_grad():
-            pair = self._pair(x, y)
-            hidden = F.linear(pair, self.W_in, self.b_in).relu_()
-            logits = F.linear(hidden, self.W_U, self.b_U)
-        loss = loss_of(logits, of_logits := torch.empty_like(logits))
-        with torch.no_grad():
-            self.W_U.grad, self.b_U.grad = of_logits.T @ hidden, of_logits.sum(0)
-            of_hidden = torch.ops.aten.threshold_backward(of_logits @ self.W_U, hidden, 0)
-            self.W_in.grad, self.b_in.grad = of_hidden.T @ pair, of_hidden.sum(0)
-            of_x, of_y = (of_hidden @ self.W_in).chunk(2, dim=1)
-            self.W_E.grad = torch.zeros_like(self.W_E).index_add_(0, x, of_x.contiguous())
-            self.W_E_y.grad = torch.zeros_like(self.W_E_y).index_add_(0, y, of_y.contiguous())
-        return loss
-
-    def _pair(self, x: Tensor, y: Tensor) -> Tensor:
-        return torch.cat([self.W_E.index_select(0, x), self.W_E_y.index_select(0, y)], dim=1)

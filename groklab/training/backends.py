@@ -1,6 +1,5 @@
-"""What works out logits and gradients: autograd, the model or the C kernels. All give the same bits."""
+"""What works out logits and gradients: autograd or the C kernels. Both give the same bits."""
 
-import torch
 from torch import Tensor
 
 from groklab.config.run_config import RunConfig
@@ -15,17 +14,15 @@ WORTH_COMPILING = 5e8  # equations trained on × d_model²
 
 
 def choose_backend(config: RunConfig, model: Model) -> "PyTorch":
-    """The kernels for the transformer, and its own backward pass for the MLP, where they serve."""
+    """The kernels, where they serve the model and repay their cost."""
     # Scoring an equation is a third of the work of training on it. Ablations score the table 7 times.
     scored = (config.steps // config.eval_every + 8) * config.n_train / config.fraction
     work = (config.steps * config.batch + scored / 3) * config.d_model**2
-    if config.model == "transformer" and config.device == "cpu" and work >= WORTH_COMPILING:
+    is_served = config.model in ("transformer", "mlp") and config.device == "cpu"
+    if is_served and work >= WORTH_COMPILING:
         dtype = DTYPES[config.precision]
         if library := library_for(dtype):
             return Kernels(config, model, Compiled(library, model, dtype))
-    is_plain = (config.device, config.precision) == ("cpu", "fp32") and not config.has_own_code
-    if config.model == "mlp" and is_plain:
-        return ByHand(config, model)
     return PyTorch(config, model)
 
 
@@ -45,17 +42,6 @@ class PyTorch:
         loss = loss_of(logits_of(self.model, x, y, self.dtype))
         loss.backward(retain_graph=self.keep_graph)
         return loss
-
-
-class ByHand(PyTorch):
-    """For a model with a backward pass of its own, in a run where no user's code can change it."""
-
-    def logits(self, model: Model, x: Tensor, y: Tensor) -> Tensor:
-        with torch.inference_mode():
-            return model.fast(x, y, self.dtype)
-
-    def backward(self, x: Tensor, y: Tensor, loss_of: BatchLoss) -> Tensor:
-        return self.model.backward(x, y, loss_of.with_gradient)
 
 
 class Kernels(PyTorch):

@@ -1,6 +1,7 @@
 """The C kernels: against the textbook model, against PyTorch's bits, and on a second thread."""
 
 import copy
+import itertools
 import os
 import shutil
 import signal
@@ -16,12 +17,13 @@ from torch.nn import functional as F
 from groklab import train
 from groklab.config.shipped import SHIPPED
 from groklab.determinism import run_settings
-from groklab.kernels import helper, passes, trials
+from groklab.kernels import helper, passes, transformer, trials
 from groklab.kernels.compiled import Compiled
 from groklab.kernels.library import library_for, new_team
 from groklab.kernels.operations import Form, product
 from groklab.kernels.program import Array, Program
 from groklab.models import build_model, products
+from groklab.store.records import RECORD
 from groklab.training import backends, loop
 from groklab.training.trainer import Trainer
 
@@ -44,6 +46,17 @@ MODELS = [
     {"layers": ("gdn", "attention"), "optimizer": "muon"},
     {"gradient_filter": "grokfast_ma(window=3)", "scale_irreps": ("rho_1",), "scale_factor": 2.0},
 ]
+MLP = {"model": "mlp", "n_heads": 4, "d_model": 32, "d_mlp": 64}
+MLP_RUNS = {
+    "Study B": {
+        "task": "mod_add:97", "fraction": 0.7, "sampler": "epochs", "batch_size": 512,
+        "steps": 14, "eval_every": 13,
+    },
+    "repeated rows": {"optimizer": "momentum", "d_model": 64, "d_mlp": 72},
+    "a batch of one": {"sampler": "epochs", "batch_size": 1},
+    "another loss and a filter": {"loss": "stablemax", "gradient_filter": "grokfast_ema"},
+    "diverging": {"sampler": "full", "optimizer": "sgd", "lr": 1e3, "eval_every": 12},
+}  # fmt: skip
 
 
 @pytest.fixture
@@ -67,7 +80,7 @@ def helpers(monkeypatch):
 
 def outcome(config, folder, **options):
     train(config, folder, **options)
-    return [(folder / f).read_bytes() for f in ("record.json", "snapshots/final_state.safetensors")]
+    return {path.name: path.read_bytes() for path in [folder / RECORD, *folder.glob("snapshots/*")]}
 
 
 def by_pytorch(config, folder):
@@ -76,8 +89,9 @@ def by_pytorch(config, folder):
         return outcome(config, folder / "pytorch")
 
 
-@pytest.mark.parametrize("precision", DTYPES)
-@pytest.mark.parametrize("fields", MODELS)
+@pytest.mark.parametrize(
+    ("fields", "precision"), [*itertools.product(MODELS, DTYPES), (MLP | {"d_mlp": 72}, "fp32")]
+)
 def test_logits_and_every_gradient_are_the_textbooks(monkeypatch, fields, precision):
     """With the trials waived, so that a fault cannot hide behind the fall-back to PyTorch."""
     monkeypatch.setattr(passes.Passes, "_tried", lambda *_: [16, 16, 16])
@@ -166,6 +180,16 @@ def test_a_run_has_the_same_bytes_with_kernels_and_a_helper(
         assert all(p for (batch, _), p in made[0].programs.items() if batch >= 14)
 
 
+@pytest.mark.parametrize("case", MLP_RUNS)
+def test_the_mlp_has_the_same_bytes_with_kernels_and_a_helper(made, helpers, tmp_path, case):
+    config = tiny(**MLP | MLP_RUNS[case])
+    ours = outcome(config, tmp_path / "ours")
+    assert ours == by_pytorch(config, tmp_path) and len(made) == len(helpers) == 1
+    assert (b"diverged" in ours[RECORD]) == (case == "diverging")
+    if MATCHED and case == "Study B":
+        assert len(made[0].programs) > 2 and all(made[0].programs.values())
+
+
 @pytest.mark.skipif(not MATCHED, reason="another build of PyTorch may round otherwise")
 @pytest.mark.parametrize("width", [32, 160, 384, 640])
 def test_the_norm_has_pytorchs_bits_at_other_widths(width):
@@ -180,7 +204,7 @@ def test_kernels_that_do_not_match_are_not_used(made, monkeypatch, tmp_path, fau
     if fault == "a kernel":
         monkeypatch.setattr(trials, "norm_matches", lambda *_: False)
     else:
-        monkeypatch.setattr(passes, "Y", passes.X)
+        monkeypatch.setattr(transformer, "Y", passes.X)
     assert outcome(config, tmp_path / "ours") == by_pytorch(config, tmp_path)
     assert set(made[0].programs.values()) == {None}
 
@@ -195,7 +219,7 @@ def test_a_compiler_is_never_required(made, monkeypatch, compiler):
 def test_ctrl_c_ends_the_helper_and_the_run_resumes_either_way(
     made, helpers, monkeypatch, tmp_path
 ):
-    config, threads, gelu = tiny(**SHAPE), torch.get_num_threads(), passes._gelu
+    config, threads, gelu = tiny(**SHAPE), torch.get_num_threads(), transformer._gelu
     expected, seen = by_pytorch(config, tmp_path), []
 
     def interrupted(*arguments):
@@ -204,7 +228,7 @@ def test_ctrl_c_ends_the_helper_and_the_run_resumes_either_way(
             signal.raise_signal(signal.SIGINT)
         gelu(*arguments)
 
-    monkeypatch.setattr(passes, "_gelu", interrupted)
+    monkeypatch.setattr(transformer, "_gelu", interrupted)
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         train(config, tmp_path / "a", progress=lambda at: seen.append(at.step))
