@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from itertools import product
 from statistics import median, median_low
 from typing import Any
 
-from analysis.analogies import gains, peers, plateau, tables
+from analysis.analogies import elsewhere, gains, peers, plateau, tables
 from analysis.analogies.design import FINDINGS, script
 from groklab.paper.macros import EACH_CONDITION, Statistic
 from groklab.report import measures as m
@@ -26,6 +27,15 @@ ARMS = {
     **{f"{how}.d152": arm for how, arm in script.LARGE.items()},
     **{f"{how}.{100 * s:.0f}": arm for how, arms in script.LESS.items() for s, arm in arms.items()},
     **{f"lift.{count}": arm for count, arm in script.LIFTS.items()},
+}
+SETTINGS = {
+    "switch": "x / y or x − y",
+    "conjugation": "conjugation in S5",
+    "s5": "x·y in S5",
+    "gdn": "pure GDN",
+    "no-decay": "no decay",
+    "noise.10": "10% label noise",
+    "noise.30": "30% label noise",
 }
 
 
@@ -53,6 +63,15 @@ def searched(runs: Runs, fraction: float, probe: str, form: str) -> str:
     return format(
         m.over_seeds(runs[script.COMPLETED[fraction]], partial(m.final, name=probe)), form
     )
+
+
+def in_setting(runs: Runs, setting: Any, how: str, statistic: str) -> str:
+    arm = setting.plain if how == "plain" else elsewhere.treated(runs, setting)[how]
+    return of_arm(runs, arm, statistic)
+
+
+def completed(runs: Runs, setting: Any) -> str:
+    return percent(elsewhere.searched(runs, setting, "completed"))
 
 
 def of_peer(runs: Runs, peer: Any, function: Callable[..., str], *more: Any) -> str:
@@ -128,6 +147,11 @@ for peer in script.PEERS:
     quote(f"{peer.name}.grok", of_peer, peer, of_arm, "grok")
     quote(f"{peer.name}.seconds", of_peer, peer, tables.seconds)
     quote(f"{peer.name}.over-start", of_peer, peer, ratio, gains.START)
+for name, title in SETTINGS.items():
+    setting = next(each for each in script.SETTINGS if each.name == title)
+    quote(f"on.{name}.alone", completed, setting)
+    for how, statistic in product(("plain", *script.EDITS), ("grok", "grokked", "test")):
+        quote(f"on.{name}.{how}.{statistic}", in_setting, setting, how, statistic)
 for family in script.LEAST:
     quote(f"exponent.{family}", lambda runs, each: show(gains.exponent(runs, each), 2), family)
 quote("plateau.start", on_plateau, 0)
