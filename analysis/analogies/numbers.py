@@ -29,13 +29,10 @@ ARMS = {
     **{f"lift.{count}": arm for count, arm in script.LIFTS.items()},
 }
 SETTINGS = {
-    "switch": "x / y or x − y",
     "conjugation": "conjugation in S5",
-    "s5": "x·y in S5",
     "gdn": "pure GDN",
     "no-decay": "no decay",
     "noise.10": "10% label noise",
-    "noise.30": "30% label noise",
 }
 
 

@@ -116,7 +116,7 @@ def _completed(runs: Runs, arm: Condition) -> str:
 def other_settings(runs: Runs) -> Rows:
     """Other tasks and settings, each with 30% of its table. The first nine are mod 97. Agreement and
     the share of held-out answers that are right with no network are medians of three seeds. Where the
-    search finds nothing, the method's runs are the plain ones. † Some planned runs are not trained."""
+    search finds nothing, the method's runs are the plain ones."""
     return [_setting(runs, setting) for setting in script.SETTINGS]
 
 
