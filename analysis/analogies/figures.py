@@ -96,7 +96,7 @@ def least_fraction(runs: Runs) -> Figure:
 @FINDINGS.figure()
 def hidden_progress(runs: Runs) -> Figure:
     """The embedding's agreement with the training equations' analogies, in the plain runs. Left: it
-    climbs ahead of held-out accuracy. Each line is one seed, and its steps are divided by the step at
+    climbs all along the plateau. Each line is one seed, and its steps are divided by the step at
     which it groks, or else by its budget. Right: each seed's agreement at step 1,500, and the step
     at which it groks."""
     figure, (course, early) = grid(1, 2, 2.2, width_ratios=(1.5, 1))

@@ -115,8 +115,9 @@ def _completed(runs: Runs, arm: Condition) -> str:
 @FINDINGS.table()
 def other_settings(runs: Runs) -> Rows:
     """Other tasks and settings, each with 30% of its table. The first nine are mod 97. Agreement and
-    the share of held-out answers that are right with no network are medians of three seeds. Where the
-    search finds nothing, the method's runs are the plain ones."""
+    the share of held-out answers that are right with no network are medians of three seeds. For a
+    network: the seeds that grok within the plain runs' budget of steps, and their median step or, where
+    most fail, their held-out accuracy. Where the search finds nothing, the method's runs are plain."""
     return [_setting(runs, setting) for setting in script.SETTINGS]
 
 
@@ -129,6 +130,7 @@ def _setting(runs: Runs, setting: Any) -> dict[str, str]:
         "setting": setting.name,
         "agreement": cell(lambda: show(elsewhere.searched(runs, setting), 2)),
         "no network": cell(lambda: percent(elsewhere.searched(runs, setting, "completed"))),
+        "budget": f"{setting.plain.config.steps:,}",
         "plain": cell(outcome, runs, setting.plain),
         **{how: cell(treated, how) for how in script.EDITS},
     }
