@@ -107,6 +107,10 @@ def on_plateau(runs: Runs, end: int) -> str:
     return show(median(values), 2)
 
 
+def peak_without_decay(runs: Runs) -> str:
+    return show(max(r.probe("agreement")[1].max() for r in runs[script.NO_DECAY]), 2)
+
+
 def foresight(runs: Runs, sign: plateau.Sign) -> str:
     return show(plateau.foresight(runs[script.PLAIN], sign)[0], 2)
 
@@ -153,5 +157,6 @@ for family in script.LEAST:
     quote(f"exponent.{family}", lambda runs, each: show(gains.exponent(runs, each), 2), family)
 quote("plateau.start", on_plateau, 0)
 quote("plateau.end", on_plateau, 1)
+quote("plateau.no-decay.peak", peak_without_decay)
 for sign in (plateau.agreement, plateau.leading_share, plateau.held_out_loss):
     quote(f"foresight.{sign.__name__}", foresight, sign)
