@@ -67,10 +67,6 @@ def in_setting(runs: Runs, setting: Any, how: str, statistic: str) -> str:
     return of_arm(runs, arm, statistic)
 
 
-def completed(runs: Runs, setting: Any) -> str:
-    return percent(elsewhere.searched(runs, setting, "completed"))
-
-
 def of_peer(runs: Runs, peer: Any, function: Callable[..., str], *more: Any) -> str:
     """A function of the tuned peer's runs at 30%."""
     return function(runs, peers.ladder(runs, peer)[0.3], *more)
@@ -150,7 +146,7 @@ for peer in script.PEERS:
     quote(f"{peer.name}.over-start", of_peer, peer, ratio, gains.START)
 for name, title in SETTINGS.items():
     setting = next(each for each in script.SETTINGS if each.name == title)
-    quote(f"on.{name}.alone", completed, setting)
+    quote(f"on.{name}.alone", tables.right_with_no_network, setting)
     for how, statistic in product(("plain", *script.EDITS), ("grok", "grokked", "test")):
         quote(f"on.{name}.{how}.{statistic}", in_setting, setting, how, statistic)
 for family in script.LEAST:

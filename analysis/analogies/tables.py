@@ -121,6 +121,10 @@ def other_settings(runs: Runs) -> Rows:
     return [_setting(runs, setting) for setting in script.SETTINGS]
 
 
+def right_with_no_network(runs: Runs, setting: Any) -> str:
+    return percent(elsewhere.searched(runs, setting, "completed"))
+
+
 def _setting(runs: Runs, setting: Any) -> dict[str, str]:
     def treated(how: str) -> str:
         arms = elsewhere.treated(runs, setting)
@@ -129,7 +133,7 @@ def _setting(runs: Runs, setting: Any) -> dict[str, str]:
     return {
         "setting": setting.name,
         "agreement": cell(lambda: show(elsewhere.searched(runs, setting), 2)),
-        "no network": cell(lambda: percent(elsewhere.searched(runs, setting, "completed"))),
+        "no network": cell(right_with_no_network, runs, setting),
         "budget": f"{setting.plain.config.steps:,}",
         "plain": cell(outcome, runs, setting.plain),
         **{how: cell(treated, how) for how in script.EDITS},
