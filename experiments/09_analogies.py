@@ -2,7 +2,7 @@
 
 Every run is in fp32, on seeds from 50. The method was developed on seeds below 50, and the peers
 are tuned on seed 0. Each part's tests, in analysis/analogies/, were committed before its runs.
-About 1.4 million steps in all.
+About 1.6 million steps in all.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -33,6 +33,7 @@ SETTINGS = {
     "gdn": "pure GDN",
     "no-decay": "no decay",
     "noise.10": "10% label noise",
+    "relabelled": "relabelled D48",
 }
 
 
@@ -124,7 +125,9 @@ for how, rungs in peers.OURS.items():
     quote(f"{how}.least", settled, rungs)
     quote(f"{how}.gain", ratio, script.PLAIN, script.METHOD[how], False)
     quote(f"{how}.seconds", tables.seconds, script.TIMED[how])
-quote("fast-adamw.over-start", ratio, import_module("04_lr_optimizer").LR_1E2, gains.START, False)
+FAST_ADAMW = import_module("04_lr_optimizer").LR_1E2
+quote("fast-adamw.over-start", ratio, FAST_ADAMW, gains.START, False)
+quote("fast-adamw.over-start.interval", ratio, FAST_ADAMW, gains.START)
 quote("shown.grok", first_seed, script.LESS["hold"][0.1])
 quote("shown.plain", first_seed, script.PLAIN)
 quote("held.irreps", held, True)
@@ -132,6 +135,7 @@ quote("held.share", held, False)
 quote("alone.least", settled, script.COMPLETED)
 for fraction, arm in script.COMPLETED.items():
     quote(f"alone.{100 * fraction:.0f}.succeeds", tables.successes, arm)
+    quote(f"alone.{100 * fraction:.0f}.agreement", searched, fraction, "found_agreement", ".2f")
     quote(f"alone.{100 * fraction:.0f}.right", searched, fraction, "completed", ".1%")
     quote(f"alone.{100 * fraction:.0f}.rank", searched, fraction, "found_rank", ".0f")
 for peer in (*script.PEERS, *script.HYPERCUBES):

@@ -47,7 +47,7 @@ def ladder(runs: Runs, peer: Any) -> Ladder:
 
 def succeeds(record: Record) -> bool:
     """Over 99% of the held-out answers are right, whether a network gives them or `complete`."""
-    if "discovery" in str(record.config.probes):
+    if "completed" in record["probes"]:
         return m.final(record, "completed") > record.config.threshold
     return m.grokked(record)
 

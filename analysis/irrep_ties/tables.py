@@ -97,7 +97,9 @@ def lead_controls(runs: Runs) -> Rows:
 @FINDINGS.table()
 def lead_settings(runs: Runs) -> Rows:
     """A lead in other settings, each against its own plain runs. There are three targets,
-    unless a name ends by giving the lead on another number of them."""
+    unless a name ends by giving the lead on another number of them. Where plain runs do not grok,
+    the gain is only a lower bound, marked >, and its 95% interval has no upper end. Where some runs on
+    each side do not, it is undetermined."""
     return _rows(runs, [arm for family in SETTINGS for arm in family])
 
 

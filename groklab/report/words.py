@@ -26,9 +26,9 @@ def count_of(flags: Sequence[bool]) -> str:
 def ratio_with_interval(ratio: float, low: float, high: float, spec: str) -> str:
     """As "1.2 (0.9 to 1.7)". If the interval reaches 0 or infinity, the ratio is shown as a bound."""
     if low == 0:
-        return "undetermined" if math.isinf(high) else f"<{ratio:{spec}} (up to {high:{spec}})"
+        return "undetermined" if math.isinf(high) else f"<{ratio:{spec}} ({high:{spec}} or less)"
     if math.isinf(high):
-        return f">{ratio:{spec}} (from {low:{spec}})"
+        return f">{ratio:{spec}} ({low:{spec}} or more)"
     return f"{ratio:{spec}} ({low:{spec}} to {high:{spec}})"
 
 

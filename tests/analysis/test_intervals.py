@@ -36,8 +36,8 @@ def test_a_paired_ratio_has_the_interval_of_a_paired_t_test_on_logarithms():
 
 def test_a_censored_run_leaves_a_bound_and_too_few_seeds_leave_nothing():
     ours, theirs = [400, 400, 400], [4000, 4000, None]
-    assert f"{paired(pairs(ours, theirs))}" == "<0.10 (up to 0.10)"
-    assert f"{paired(pairs(theirs, ours)):.0f}" == ">10 (from 10)"
+    assert f"{paired(pairs(ours, theirs))}" == "<0.10 (0.10 or less)"
+    assert f"{paired(pairs(theirs, ours)):.0f}" == ">10 (10 or more)"
     assert f"{paired(pairs([*ours, None], [*theirs, 400]))}" == "undetermined"
     with pytest.raises(NotRun):
         paired(pairs(ours, theirs, seeds=[0, 1, 1]))

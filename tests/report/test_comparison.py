@@ -72,7 +72,7 @@ def test_a_censored_sides_interval_comes_from_the_curvature_of_its_likelihood():
 
 def test_a_side_that_never_groks_leaves_a_bound():
     never, quick = runs([None] * 3), runs([400] * 3)
-    assert f"{compare(never, quick):.0f}" == ">10 (from 10)"
+    assert f"{compare(never, quick):.0f}" == ">10 (10 or more)"
     assert compare(quick, never).interval == pytest.approx((0, 0.1))
     assert f"{compare(never, never):.0f}" == "undetermined"
     assert (compare(quick, quick).ratio, compare(quick, quick).p) == (1, 1)
