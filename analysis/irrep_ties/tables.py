@@ -66,8 +66,8 @@ def _rows(runs: Runs, arms: Iterable[Condition]) -> Rows:
 def routes(runs: Runs) -> Rows:
     """A lead for three random irreps, by each route, on seeds 10 to 19. The targets win if they are
     exactly the two-dimensional irreps that lead at the end. The last two columns say how many times
-    sooner a row groks, with 95% intervals: than all the plain runs on seeds below 50, and than those of
-    its own seeds, which happen to be slow."""
+    sooner a row groks, with 95% intervals. One compares it with all the plain runs that we had by then.
+    The other compares it with the plain runs of its own seeds, which happen to be slow."""
     names = {
         script.PLAIN: "none",
         script.STEERED["embedding"]: "initial embedding, tripled",
