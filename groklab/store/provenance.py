@@ -57,6 +57,11 @@ def environment(device: str) -> dict[str, Any]:
     }
 
 
+def is_portable(provenance: dict[str, Any]) -> bool:
+    """Whether groklab's own arithmetic did the whole run, which then has the same bytes anywhere."""
+    return provenance.get("arithmetic") == "portable"
+
+
 def arithmetic(provenance: dict[str, Any]) -> list[Any]:
     """What decides a run's last bits. Where two runs agree in this, they can have the same bytes."""
     return [

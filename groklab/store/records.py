@@ -74,6 +74,12 @@ class Record:
         """The steps of the evaluations."""
         return np.array(self["curves"]["step"], dtype=np.int64)
 
+    @property
+    def hashes(self) -> dict[int, str]:
+        """A short hash of the weights, by step. Records of groklab 0.1 have none."""
+        table = self.content.get("hashes", {})
+        return dict(zip(table.get("step", ()), table.get("weights", ()), strict=True))
+
     def accuracy(self, side: str) -> Floats:
         """At each evaluation, on "train" or "test" (the held-out equations)."""
         return self._curve(side, "correct") / self["data"][side]

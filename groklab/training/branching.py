@@ -229,7 +229,8 @@ class Parent:
             kept = {k: v if k in ("labels", "dims") else v[:rows] for k, v in table.items()}
             return kept | {name: [None] * rows for name in foreign & kept.keys()}
 
-        tables = {name: self.record[name] for name in ("curves", "probes", "spectrum")}
+        logs = ("curves", "probes", "spectrum", "hashes")
+        tables = {name: self.record.content.get(name, {}) for name in logs}
         pages = {"data": self.record["data"]} | {k: v and cut(v) for k, v in tables.items()}
         return pages | {"ablations": None, "streams": None}
 

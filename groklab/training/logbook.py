@@ -1,5 +1,6 @@
 """What a run writes down as it goes, and when."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,6 +14,7 @@ from groklab.config.plugins import blame
 from groklab.config.run_config import RunConfig
 from groklab.models import Model, Transformer, copy_of, measuring, symbol_matrix
 from groklab.store.records import first_step_above, stored_spectrum
+from groklab.store.snapshots import snapshot_steps
 from groklab.training.data import Split
 from groklab.training.evaluation import DTYPES, Forward, chunked_logits, score_logits
 from groklab.training.interventions import ablate, matched_random
@@ -32,6 +34,14 @@ def rounded(value: float) -> float | None:
     return float(f"{value:.4g}") if math.isfinite(value) else None
 
 
+def weights_hash(model: Model) -> str:
+    """Twelve hex digits of the SHA-256 of the parameters' bytes, with -0 taken as 0."""
+    digest = hashlib.sha256()
+    for parameter in model.parameters():
+        digest.update((parameter.numpy(force=True) + 0).tobytes())
+    return digest.hexdigest()[:12]
+
+
 def _append(columns: dict[str, Any], step: int, row: dict[str, Any]) -> None:
     """Add a row to a table. A probe need not give every name each time, so gaps get null."""
     before, row = len(columns.get("step", ())), {"step": step} | row
@@ -48,11 +58,12 @@ class Logbook:
         self.config, self.split, self.loss = config, split, loss_of(config.loss)
         self.probes = [(plugin, plugin.load()) for plugin in config.probes]
         self.task, self.dtype = make_task(config.task), DTYPES[config.precision]
-        self.forward = forward
+        self.forward, self.snapshot_steps = forward, snapshot_steps(config)
         self.go_on_from(self._blank(embedded))
 
     def go_on_from(self, pages: dict[str, Any]) -> None:
-        self.pages, self.t_grok = pages, first_step_above(pages, "test", self.config.threshold)
+        self.pages = pages | {"hashes": pages.get("hashes", {})}
+        self.t_grok = first_step_above(pages, "test", self.config.threshold)
 
     def _blank(self, embedded: bool) -> dict[str, Any]:
         data: dict[str, Any] = {
@@ -98,6 +109,8 @@ class Logbook:
         if self._evaluates(step) and not self._evaluate(step, model):
             return False
         probing = step % config.probe_every == 0 or step == self.last_step
+        if probing or step in self.snapshot_steps or step == self.t_grok:
+            _append(self.pages["hashes"], step, {"weights": weights_hash(model)})
         if probing:
             values = probe(self.task, model, self.split, self.dtype, self.loss)
             self._add_own_probes(model, values)
