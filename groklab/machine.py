@@ -1,4 +1,4 @@
-"""What this machine has: cores, memory, a GPU, and native bf16.
+"""What this machine has: cores, memory and a GPU.
 
 PyTorch is imported on use, so that reading records does not wait for it.
 """
@@ -47,22 +47,15 @@ def check_device(device: str) -> None:
         raise InputError("CUDA was asked for, but PyTorch finds no CUDA device; use --device cpu")
 
 
-def has_native_bf16() -> bool:
-    import torch
-
-    capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
-
-
 def resolve_precision(
     precision: Literal["auto", "fp32", "bf16"], device: str
 ) -> Literal["fp32", "bf16"]:
-    """`precision`, with "auto" replaced by bf16 if the device has it natively, or else by fp32."""
+    """`precision`, with "auto" replaced by fp32, or by bf16 on a GPU that has it natively."""
     if precision != "auto":
         return precision
+    if device != "cuda":
+        return "fp32"
     import torch
 
     check_device(device)
-    if device == "cuda":
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    return "bf16" if has_native_bf16() else "fp32"
+    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"

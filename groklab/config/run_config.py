@@ -98,7 +98,7 @@ class RunConfig(RunSettings):
         return self.derived(**self._plugin_fields(thaw_together(self._own_plugins())))
 
     def resolved(self) -> "RunConfig":
-        """This config with `auto` replaced by the precision that this machine will use."""
+        """This config with `auto` replaced by the precision that it stands for."""
         return self.derived(precision=resolve_precision(self.precision, self.device))
 
     def derived(self, **changes: Any) -> "RunConfig":

@@ -58,6 +58,7 @@ DECAY = Needs(
     "some weight decay", lambda c: c.weight_decay or (c.optimizer == "muon" and c.aux_decay)
 )
 EARLY_STOP = Needs("a stop_factor", lambda c: c.stop_factor is not None)
+EXAMINING = Needs("examine", lambda c: c.examine)
 SCALING = Needs("scale_irreps", lambda c: c.scale_irreps)
 FAVOURING = Needs("favour_irreps", lambda c: c.favour_irreps)
 UNEVEN_DRAWS = Needs("favour_by 'draws'", lambda c: c.favour_by == "draws")
@@ -144,7 +145,7 @@ class RunSettings:
     """adamw or muon, which decouple their decay; adam, sgd, momentum, nesterov or rmsprop, which
     add it to the gradient (L2); or module:name."""
     fused: Annotated[bool, BUILT_IN_OPTIMIZER] = True
-    """PyTorch's fused optimizer kernels. Its default ones are slower, and round differently."""
+    """If false, PyTorch's default optimizers and its arithmetic, whose last bits differ between CPUs."""
     gradient_filter: Pluggable | None = None
     """Edits the gradients before each update: grokfast_ema, grokfast_ma, or module:name."""
     lr: float = 1e-3
@@ -197,9 +198,11 @@ class RunSettings:
     """Further probes: knockouts, module:name ..."""
     dense_until: int = 1000
     """Up to this step the spectrum is logged at every evaluation."""
-    trace_ablations: bool = False
+    examine: bool = True
+    """Whether the run ends with ablations and the streams' spectra. The training is the same."""
+    trace_ablations: Annotated[bool, EXAMINING] = False
     """Ablate irreps in every snapshot, and not only in the final model."""
-    ablate_irreps: tuple[str, ...] = ()
+    ablate_irreps: Annotated[tuple[str, ...], EXAMINING] = ()
     """The irreps to ablate; by default the final model's leading ones."""
     scale_irreps: tuple[str, ...] = ()
     """Irreps of the embedding to scale once, keeping its norm: rho_7 sign ..."""
@@ -221,7 +224,7 @@ class RunSettings:
     """Start with every irrep at exactly its expected share in these."""
 
     precision: Precision = "auto"
-    """Of matrix products. auto takes bf16 where the hardware has it natively."""
+    """Of matrix products. auto is fp32 on any CPU, and bf16 on a GPU that has it."""
     device: Device = "cpu"
     """Where to train."""
     parent: str | None = None

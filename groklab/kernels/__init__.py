@@ -1,5 +1,5 @@
-"""Optional C kernels for the fast path, which give PyTorch's own bits in less time.
+"""groklab's own arithmetic, which gives the same bits on every CPU. docs/arithmetic.md states it.
 
-A kernel serves a shape only after it has matched PyTorch on that shape,
-on this machine. Without a compiler, or without a match, PyTorch does the work.
+The C is in c/. The transformer, the MLP and the optimizers run as fused kernels, and everything
+else as ordinary PyTorch code whose operations `general.py` reroutes.
 """

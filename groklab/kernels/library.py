@@ -1,4 +1,4 @@
-"""Building and loading the C kernels, for the same instructions that PyTorch uses on this CPU."""
+"""Building the C kernels for this CPU, loading them, and calling one."""
 
 import ctypes
 import hashlib
@@ -6,55 +6,87 @@ import os
 import platform
 import shlex
 import signal
+import struct
 import subprocess
-import sys
 import tempfile
 from functools import cache
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
-from groklab.errors import warn
 from groklab.kernels.cache import cached
 
-SOURCE = Path(__file__).with_name("kernels.c")
-# The compiler may not fuse a product with a sum: where PyTorch does, the source says so.
-FLAGS = "-O2 -shared -fPIC -ffp-contract=off -fno-strict-aliasing -mavx2 -mfma"
-AVX512 = "-mavx512f -mavx512bw -mavx512vl -mavx512dq"
-COMPILER_SECONDS = 30.0  # a build takes about one
+SOURCE = Path(__file__).parent / "c" / "kernels.c"
+# The compiler may not fuse a product with a sum: where that is meant, the source says so.
+FLAGS = (
+    "-O2 -shared -fPIC -ffp-contract=off -fopenmp-simd "
+    "-fno-strict-aliasing -fno-math-errno -fno-trapping-math"
+)
+AVX2 = "-mavx2 -mfma"
+AVX512 = f"{AVX2} -mavx512f -mavx512bw -mavx512vl -mavx512dq"
+INSTRUCTIONS = {
+    "AVX512-BF16": f"{AVX512} -mavx512bf16",
+    "AVX512": AVX512,
+    "AVX2": AVX2,
+    "default": "",  # what every CPU of this kind has, such as ARM's NEON
+    "plain": "-DPLAIN",
+}
+COMPILER_SECONDS = 120.0  # a build takes a few
+
+Argument = Tensor | float | None
 
 
-def library_for(dtype: torch.dtype) -> ctypes.CDLL | None:
-    """The kernels for products in `dtype`, or None if this CPU, system or compiler gives none."""
-    capability, cpu = torch.backends.cpu.get_cpu_capability(), torch.cpu.get_capabilities()
-    if dtype == torch.float32:
-        flags = {"AVX2": "", "AVX512": AVX512}.get(capability)
-    elif capability == "AVX512" and not cpu.get("amx_bf16"):  # with AMX, PyTorch is the faster
-        flags = f"{AVX512} -DBF16" + (" -mavx512bf16" if cpu.get("avx512_bf16") else "")
-    else:
-        flags = None
-    compiler = os.environ.get("CC", "cc")
-    if flags is None or not compiler or sys.platform != "linux":
-        return None
-    return _library(compiler, f"{FLAGS} {flags}")
+def instruction_sets() -> list[str]:
+    """Those of `INSTRUCTIONS` that this CPU has, the fastest first.
+
+    They follow PyTorch's choice, which the variable ATEN_CPU_CAPABILITY can lower.
+    """
+    sets = {"AVX512": ["AVX512", "AVX2"], "AVX2": ["AVX2"]}
+    found = sets.get(torch.backends.cpu.get_cpu_capability(), [])
+    if "AVX512" in found and torch.cpu.get_capabilities().get("avx512_bf16"):
+        found.insert(0, "AVX512-BF16")
+    return [*found, "default", "plain"]
+
+
+class Library:
+    """One build of the kernels."""
+
+    def __init__(self, binary: bytes, instructions: str) -> None:
+        self.instructions = instructions
+        # A private copy, so that what runs is exactly what passed the cache's checksum.
+        with tempfile.TemporaryDirectory(prefix="groklab-", ignore_cleanup_errors=True) as folder:
+            path = Path(folder, hashlib.sha256(binary).hexdigest())
+            path.write_bytes(binary)
+            self.c = ctypes.CDLL(str(path))
+        self.c.run.argtypes = [ctypes.c_void_p] * 2
+        self.c.help.argtypes = [ctypes.c_double, ctypes.c_void_p]
+        self.c.help.restype = ctypes.c_long
+
+    def call(self, kernel: str, *fields: Argument) -> None:
+        """The fields are those of the kernel's struct. A tensor stands for its address."""
+        getattr(self.c, kernel)(packed(*fields))
+
+
+def packed(*fields: Argument) -> bytes:
+    """A kernel's struct, in which a float is a double and everything else a 64-bit integer."""
+    kinds = "".join(["d" if isinstance(field, float) else "q" for field in fields])
+    return struct.pack(kinds, *[f.data_ptr() if isinstance(f, Tensor) else f or 0 for f in fields])
+
+
+def matrix(tensor: Tensor | None) -> tuple[Argument, ...]:
+    """The fields of a `Matrix`, for a tensor's last two dimensions."""
+    return (0,) * 5 if tensor is None else (tensor, *tensor.shape[-2:], *tensor.stride()[-2:])
 
 
 @cache
-def _library(compiler: str, flags: str) -> ctypes.CDLL | None:
-    try:
-        command = [*shlex.split(compiler), *flags.split()]
-        version = _run([*command, "--version"])
-        sources = digest_of(SOURCE.parent, "*.[ch]")
-        key = repr((command, version, sources, platform.libc_ver(), cpu_description()))
-        return _load(cached(key, lambda: _compile(command)))
-    except subprocess.TimeoutExpired:
-        warn(
-            f"the C compiler {compiler} did not finish in {COMPILER_SECONDS:g} s, so training goes "
-            "on without the kernels: more slowly, with the same results. Set CC= to skip this wait"
-        )
-        return None
-    except (OSError, ValueError, subprocess.CalledProcessError):
-        return None
+def build(compiler: str, instructions: str) -> Library:
+    """Raises `OSError`, `ValueError` or `SubprocessError` if the compiler gives nothing."""
+    command = [*shlex.split(compiler), *FLAGS.split(), *INSTRUCTIONS[instructions].split()]
+    sources = [path.read_bytes() for path in sorted(SOURCE.parent.glob("[a-z]*.[ch]"))]
+    system = platform.system(), platform.machine(), platform.libc_ver()
+    key = repr((command, _run([*command, "--version"]), sources, system))
+    return Library(cached(key, lambda: _compile(command)), instructions)
 
 
 def _compile(command: list[str]) -> bytes:
@@ -81,35 +113,3 @@ def _run(command: list[str]) -> bytes:
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return output
-
-
-def _load(binary: bytes) -> ctypes.CDLL:
-    """Load a private copy, so that what runs is exactly what passed the cache's checksum."""
-    with tempfile.TemporaryDirectory(prefix="groklab-", ignore_cleanup_errors=True) as folder:
-        path = Path(folder, hashlib.sha256(binary).hexdigest())
-        path.write_bytes(binary)
-        library = ctypes.CDLL(str(path))
-    library.run.argtypes = [ctypes.c_void_p] * 3
-    library.help.argtypes, library.help.restype = [ctypes.c_void_p, ctypes.c_long], ctypes.c_long
-    return library
-
-
-def build_id(library: ctypes.CDLL) -> str:
-    """The hash of the library's machine code, after which `_load` named its file."""
-    return Path(library._name).name
-
-
-def digest_of(folder: Path, pattern: str) -> str:
-    """A hash of the names and contents of the folder's files that match."""
-    files = [(path.name, path.read_bytes()) for path in sorted(folder.glob(pattern))]
-    return hashlib.sha256(repr(files).encode()).hexdigest()
-
-
-def cpu_description() -> str:
-    """The CPU's name, instructions and cache sizes."""
-    return repr(sorted(torch.cpu.get_capabilities().items()))
-
-
-def new_team() -> object:
-    """Memory for a `Team` of team.h: the state by which a run shares work with a second thread."""
-    return (ctypes.c_int64 * 16)()

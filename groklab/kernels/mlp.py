@@ -1,41 +1,28 @@
-"""The `mlp` model as a program of C kernels, in fp32."""
+"""The `mlp` model as a program of C kernels.
 
-from typing import Any
+Its first layer is linear in each operand's embedding, so it is applied once to each symbol.
+"""
 
-import torch
-from torch import Tensor
-
-from groklab.kernels.operations import WIDTH_MULTIPLE, Ending, gather
-from groklab.kernels.passes import Passes, Unmatched, X, Y, gradient_of
+from groklab.kernels.operations import Ending, gather, scatter
+from groklab.kernels.passes import Passes, X, Y, gradient_of
 from groklab.kernels.program import Array
-from groklab.models import products
 from groklab.models.mlp import MLP
 
 
 class MlpPasses(Passes):
-    multiply = staticmethod(products.linear)
-
-    def _write(self, model: MLP, batch: int) -> None:
-        width = model.W_E.shape[1]
-        if width % WIDTH_MULTIPLE or self.narrow:
-            raise Unmatched
-        W_in, b_in, W_U, b_U = map(self._weight, (model.W_in, model.b_in, model.W_U, model.b_U))
-        operands = [(self._weight(model.W_E), X, 0), (self._weight(model.W_E_y), Y, width)]
-        pair = self.array(batch, 2 * width)
-        for table, index, column in operands:
-            gather(self, table, pair, index, column=column)
-        hidden, back_in = self._linear(pair, W_in, None, Ending.BIAS_RELU, b_in)
-        logits = Array("logits", batch, W_U.rows)
-        _, back_head = self._linear(hidden, W_U, logits, Ending.BIAS, b_U)
-        if self.backward:
+    def write(self, model: MLP, batch: int) -> None:
+        W_x, W_y, W_in, W_U = map(self.weight, (model.W_E, model.W_E_y, model.W_in, model.W_U))
+        b_in, b_U = (self.weight(bias).for_all() for bias in (model.b_in, model.b_U))
+        from_x, from_y = W_in.split_columns(W_x.columns, W_y.columns)
+        by_x, back_x = self.linear(W_x, from_x, None, Ending.ADD, b_in)
+        by_y, back_y = self.linear(W_y, from_y)
+        hidden = gather(self, self.array(batch, W_in.rows), by_x, X, by_y, Y, relu=True)
+        logits = Array.named("out", batch, W_U.rows)
+        _, back_head = self.linear(hidden, W_U, logits, Ending.ADD, b_U)
+        if self.wanted == "gradients":
             self.next_stage()
+            scatter(self, gradient_of(b_U), gradient_of(logits))
             of_hidden = back_head(gradient_of(logits), None, Ending.WHERE_POSITIVE, hidden)
-            self.call_back(_bias_gradients, of_hidden)
-            of_pair = back_in(of_hidden)
-            for table, index, column in operands:
-                gather(self, gradient_of(table), of_pair, index, backward=True, column=column)
-
-
-def _bias_gradients(tensors: dict[Any, Tensor], of_hidden: Tensor) -> None:
-    torch.sum(of_hidden, 0, out=tensors["gradient", "b_in"])
-    torch.sum(tensors["gradient", "logits"], 0, out=tensors["gradient", "b_U"])
+            back_x(of_by_x := scatter(self, self.like(by_x), of_hidden, X), gradient_of(W_x))
+            back_y(scatter(self, self.like(by_y), of_hidden, Y), gradient_of(W_y))
+            scatter(self, gradient_of(b_in), of_by_x)

@@ -1,82 +1,59 @@
-"""What the programs of all models share: names for tensors, trials, and the linear layer.
+"""What the programs of all models share: names for tensors, and the linear layer.
 
-Each part adds its forward calls, and returns its output with a function that adds its backward
-calls. Those follow autograd's order of summing, on which the bits depend.
+Each part adds its forward calls, and returns its output with a function that adds its backward calls.
 """
 
-import ctypes
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor, nn
 
-from groklab.kernels import trials
-from groklab.kernels.operations import Form, product
-from groklab.kernels.program import Array, Program
-from groklab.models import Model, products
+from groklab.kernels.library import Library
+from groklab.kernels.operations import product
+from groklab.kernels.program import Address, Array, Program
+from groklab.models import Model
 
 Part = tuple[Array, Callable[..., Any]]
-X, Y = Array("x", 0, 0), Array("y", 0, 0)
-
-
-class Unmatched(Exception):
-    """A kernel that this model needs does not give PyTorch's bits here."""
+Wanted = Literal["logits", "gradients", "streams"]
+X, Y = Address("x"), Address("y")
 
 
 def gradient_of(array: Array) -> Array:
     """Where the caller gives the gradient of a tensor that it names, or takes it from."""
-    return array._replace(base=("gradient", array.base))
+    assert array.address
+    return array._replace(address=Address(("gradient", array.address.base), array.address.offset))
 
 
 class Passes(Program, ABC):
-    """Runs on "x", "y", "logits", the parameters by name, and ("gradient", name) for the latter."""
-
-    multiply: Callable[[Tensor, Tensor], Tensor]  # how the model's fast path applies a weight
+    """Runs on "x", "y", "out", the parameters by name, and ("gradient", name) for the latter."""
 
     def __init__(
-        self, library: ctypes.CDLL, model: Model, batch: int, dtype: torch.dtype, backward: bool
+        self, library: Library, model: Model, batch: int, dtype: torch.dtype, wanted: Wanted
     ) -> None:
         super().__init__(library)
-        self.dtype, self.narrow, self.backward = dtype, dtype == torch.bfloat16, backward
+        self.bf16, self.wanted = dtype == torch.bfloat16, wanted
         self.names = {parameter: name for name, parameter in model.named_parameters()}
-        self._write(model, batch)
+        self.write(model, batch)
 
     @abstractmethod
-    def _write(self, model: Model, batch: int) -> None:
-        """Add the forward calls and, if `self.backward`, a stage of backward calls."""
+    def write(self, model: Model, batch: int) -> None:
+        """Add the forward calls and, if gradients are wanted, a stage of backward calls."""
 
-    def _tried(self, trial: Callable[[], Any], *key: Any) -> Any:
-        routes = products.NATIVE_BF16, products.FP32_BY_ONEDNN
-        return trials.verdict(self.library, trial, *routes, *key)
-
-    def _need(self, trial: Callable[[], Any], *key: Any) -> Any:
-        if not (verdict := self._tried(trial, *key)):
-            raise Unmatched
-        return verdict
-
-    def _weight(self, parameter: Tensor) -> Array:
+    def weight(self, parameter: Tensor) -> Array:
         rows, columns = torch.atleast_2d(parameter).shape
-        return Array(self.names[cast(nn.Parameter, parameter)], rows, columns)
+        return Array.named(self.names[cast(nn.Parameter, parameter)], rows, columns)
 
-    def _like(self, array: Array) -> Array:
-        return self.array(array.rows, array.columns)
+    def linear(self, z: Array, weight: Array, out: Array | None = None, *ending: Any) -> Part:
+        def backward(
+            gradient: Array,
+            of_z: Array | None = None,
+            *ending: Any,
+            begun: bool = False,
+            of_weight: Array | None = None,
+        ) -> Array:
+            product(self, gradient.T, z, self.bf16, of_weight or gradient_of(weight))
+            return product(self, gradient, weight, self.bf16, of_z, *ending, begun=begun)
 
-    def _linear(self, z: Array, weight: Array, out: Array | None = None, *ending: Any) -> Part:
-        def project(z: Tensor, weight: Tensor) -> Tensor:
-            return self.multiply(z.to(self.dtype), weight).float()
-
-        case = (z.rows, weight.rows, weight.columns), self.backward
-        blocks = self._need(
-            partial(trials.block_lengths, self.library, project, *case), type(self), *case
-        )
-
-        def backward(gradient: Array, of_z: Array | None = None, *ending: Any) -> Array:
-            product(self, Form.WEIGHT_GRADIENT, blocks[2], gradient, z, gradient_of(weight))
-            of_z = of_z or self._like(z)
-            return product(self, Form.INPUT_GRADIENT, blocks[1], gradient, weight, of_z, *ending)
-
-        out = out or self.array(z.rows, weight.rows)
-        return product(self, Form.OUTPUT, blocks[0], z, weight, out, *ending), backward
+        return product(self, z, weight.T, self.bf16, out, *ending), backward

@@ -20,7 +20,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from groklab.models.mixer import Memory, Mixer
-from groklab.models.products import project
+from groklab.models.products import linear
 
 
 class Layout(NamedTuple):
@@ -87,11 +87,11 @@ def fast_logits(model: Any, x: Tensor, y: Tensor, dtype: torch.dtype) -> Tensor:
                 [at_x, at_op.expand_as(at_x), _gather(at_y, rows[2]), at_equals.expand(len(x), -1)]
             )
             sizes, rows = layout.readers, [rows[0], rows[0], None, None]
-        stream = stream + project(mixed.to(dtype), block.mixer.W_O)
-        hidden = F.gelu(project(block.ln2(stream).to(dtype), block.W_in))
-        stream = stream + project(hidden, block.W_out)
+        stream = stream + linear(mixed.to(dtype), block.mixer.W_O)
+        hidden = F.gelu(linear(block.ln2(stream).to(dtype), block.W_in))
+        stream = stream + linear(hidden, block.W_out)
 
-    return project(model.ln_final(stream).to(dtype), model.W_U).to(stream.dtype)
+    return linear(model.ln_final(stream).to(dtype), model.W_U).to(stream.dtype)
 
 
 def _gather(table: Tensor, index: Tensor | None) -> Tensor:

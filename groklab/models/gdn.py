@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from groklab.models.mixer import Memory, Mixer, dot, matrix
-from groklab.models.products import project
+from groklab.models.products import linear
 from groklab.models.taps import Tap
 
 EPS = 1e-6
@@ -51,7 +51,7 @@ class GatedDeltaNet(Mixer):
 
     def prepare(self, z: Tensor, asking: Tensor) -> tuple[Tensor, Memory]:
         q, (k, v) = super().prepare(z, asking)
-        gates = project(z, torch.cat([self.W_alpha, self.W_beta])).to(q.dtype).sigmoid()
+        gates = linear(z, torch.cat([self.W_alpha, self.W_beta])).to(q.dtype).sigmoid()
         alpha, beta = gates[..., None].chunk(2, dim=1)
         return self.normalise(q, self.q_gain), (self.normalise(k, self.k_gain), v, alpha, beta)
 

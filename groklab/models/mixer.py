@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from groklab.models.products import project
+from groklab.models.products import linear
 from groklab.models.taps import Tap
 
 INIT_STD = 0.02
@@ -34,7 +34,7 @@ class Mixer(nn.Module, ABC):
     def prepare(self, z: Tensor, asking: Tensor) -> tuple[Tensor, Memory]:
         """Queries for the rows of `asking`, and a memory for every row of `z`."""
         W_Q, W_K, W_V = self.W_QKV.to(z.dtype).chunk(3)
-        q, k, v = (self.heads(project(a, W)) for a, W in ((asking, W_Q), (z, W_K), (z, W_V)))
+        q, k, v = (self.heads(linear(a, W)) for a, W in ((asking, W_Q), (z, W_K), (z, W_V)))
         return q, (k, v)
 
     @abstractmethod

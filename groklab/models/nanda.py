@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from groklab.models.attention import Attention
 from groklab.models.mixer import dot
-from groklab.models.products import mix_rows, project_many
+from groklab.models.products import linear
 from groklab.models.taps import Tap, Tapped
 
 
@@ -64,8 +64,8 @@ class NandaTransformer(Tapped):
         def read(W: Tensor) -> Tensor:
             """W applied to what attention adds to the constant."""
             values = offsets @ (W @ mixer.W_O).T.unflatten(0, (mixer.n_heads, -1))
-            return mix_rows(values.flatten(0, 1), bags, weights)
+            return F.embedding_bag(bags, values.flatten(0, 1), per_sample_weights=weights, mode="sum")
 
         hidden = read(self.W_in).add_(self.W_in @ constant + self.b_in).relu_()
-        logits = project_many(hidden.to(dtype), self.W_U @ self.W_out)
+        logits = linear(hidden.to(dtype), self.W_U @ self.W_out)
         return read(self.W_U).add_(logits).add_(self.W_U @ (constant + self.b_out))

@@ -1,66 +1,109 @@
-"""What works out logits and gradients: autograd or the C kernels. Both give the same bits."""
+"""What works out logits, scores and gradients: autograd, or the fused kernels."""
 
+from functools import partial
+
+import torch
 from torch import Tensor
 
 from groklab.config.run_config import RunConfig
+from groklab.kernels import loss as kernels
 from groklab.kernels.compiled import Compiled
-from groklab.kernels.library import library_for
 from groklab.models import Model, logits_of
-from groklab.training.evaluation import DTYPES, measured_logits
-from groklab.training.losses import BatchLoss
-
-# Less work than this would not repay the time that the kernels take to build and try.
-WORTH_COMPILING = 5e8  # equations trained on × d_model²
-
-
-def choose_backend(config: RunConfig, model: Model) -> "PyTorch":
-    """The kernels, where they serve the model and repay their cost."""
-    # Scoring an equation is a third of the work of training on it. Ablations score the table 7 times.
-    scored = (config.steps // config.eval_every + 8) * config.n_train / config.fraction
-    work = (config.steps * config.batch + scored / 3) * config.d_model**2
-    is_served = config.model in ("transformer", "mlp") and config.device == "cpu"
-    if is_served and work >= WORTH_COMPILING:
-        dtype = DTYPES[config.precision]
-        if library := library_for(dtype):
-            return Kernels(config, model, Compiled(library, model, dtype))
-    return PyTorch(config, model)
+from groklab.training import probes
+from groklab.training.arithmetic import REACH_THE_MODEL, Arithmetic
+from groklab.training.evaluation import DTYPES, Score, Tally, chunks, measured_logits, overall, tally
+from groklab.training.losses import BatchLoss, Loss, cross_entropy
 
 
-class PyTorch:
-    """Autograd, which serves any model."""
+def choose_backend(config: RunConfig, model: Model, arithmetic: Arithmetic) -> "Autograd":
+    is_served = arithmetic.library and config.model in ("transformer", "mlp")
+    return (Kernels if is_served else Autograd)(config, model, arithmetic)
 
-    def __init__(self, config: RunConfig, model: Model) -> None:
-        self.model, self.dtype = model, DTYPES[config.precision]
+
+class Autograd:
+    """Serves any model. The methods that take one are for the run's model, or an edited copy."""
+
+    def __init__(self, config: RunConfig, model: Model, arithmetic: Arithmetic) -> None:
+        self.model, self.dtype, self.general = model, DTYPES[config.precision], arithmetic.general
         self.keep_graph = config.penalty is not None  # a penalty may use the model's activations
 
-    def logits(self, model: Model, x: Tensor, y: Tensor) -> Tensor:
-        """For scoring the run's model, or an edited copy of it."""
-        return measured_logits(model, x, y, self.dtype)
-
-    def backward(self, x: Tensor, y: Tensor, loss_of: BatchLoss) -> Tensor:
+    def backward(self, x: Tensor, y: Tensor, loss_of: BatchLoss) -> float:
         """The batch's loss, having set every parameter's gradient."""
-        loss = loss_of(logits_of(self.model, x, y, self.dtype))
-        loss.backward(retain_graph=self.keep_graph)
-        return loss
-
-
-class Kernels(PyTorch):
-    """Leaves to PyTorch each call that the kernels cannot serve."""
-
-    def __init__(self, config: RunConfig, model: Model, compiled: Compiled) -> None:
-        super().__init__(config, model)
-        self.compiled = compiled
-        # A user's part may keep a gradient, or hook, freeze or replace a parameter, at any step.
-        self.rechecks = config.has_own("loss", "penalty", "gradient_filter", "optimizer", "edits")
+        with self.general:
+            loss = loss_of(logits_of(self.model, x, y, self.dtype))
+            loss.backward(retain_graph=self.keep_graph)
+        return loss.item()
 
     def logits(self, model: Model, x: Tensor, y: Tensor) -> Tensor:
-        logits = self.compiled.logits(model, x, y) if self.compiled.fits(model) else None
-        return super().logits(model, x, y) if logits is None else logits
+        with self.general:
+            return measured_logits(model, x, y, self.dtype)
 
-    def backward(self, x: Tensor, y: Tensor, loss_of: BatchLoss) -> Tensor:
+    def tally(self, logits: Tensor, answers: Tensor, loss: Loss = cross_entropy) -> Tally:
+        with self.general:
+            return tally(logits, answers, loss)
+
+    def score(self, model: Model, equations: Tensor, loss: Loss = cross_entropy) -> Score:
+        pieces = chunks(equations)
+        return overall(self.tally(self.logits(model, x, y), z, loss) for x, y, z in pieces)
+
+    def gradients(self, model: Model, equations: Tensor, loss: Loss) -> list[Tensor] | None:
+        """As `probes.gradients`. The caller is in the general context, as for `streams`."""
+        return probes.gradients(model, equations, self.dtype, loss)
+
+    def streams(self, model: Model, x: Tensor, y: Tensor) -> list[Tensor]:
+        """As `Transformer.streams`, in fp32."""
+        return list(model.streams(x, y))
+
+
+class Kernels(Autograd):
+    """For the transformer and the MLP. A model that a user's part has changed is left to autograd."""
+
+    def __init__(self, config: RunConfig, model: Model, arithmetic: Arithmetic) -> None:
+        super().__init__(config, model, arithmetic)
+        assert arithmetic.library
+        self.library = arithmetic.library
+        self.compiled = Compiled(self.library, model, self.dtype)
+        # A user's part may keep a gradient, or hook, freeze or replace a parameter, at any step.
+        self.rechecks = config.has_own(*REACH_THE_MODEL)
+
+    def _fits(self, model: Model) -> bool:
+        """Check the model and take new tensors for its gradients, if a user's part can reach it."""
         if self.rechecks:
-            if not self.compiled.fits(self.model):
-                return super().backward(x, y, loss_of)
             self.compiled.forget_tensors()
-        loss = self.compiled.backward(self.model, x, y, loss_of.with_gradient)
-        return super().backward(x, y, loss_of) if loss is None else loss
+        return not self.rechecks or self.compiled.fits(model)
+
+    def backward(self, x: Tensor, y: Tensor, loss_of: BatchLoss) -> float:
+        if not self._fits(self.model):
+            return super().backward(x, y, loss_of)
+        return self.compiled.backward(self.model, x, y, partial(self._loss, loss_of))
+
+    def _loss(self, loss_of: BatchLoss, logits: Tensor, out: Tensor) -> float:
+        """Writes the loss's gradient to `out`."""
+        if loss_of.loss is cross_entropy:
+            return kernels.cross_entropy(self.library, logits, loss_of.answers, loss_of.weights, out)
+        with self.general:
+            value = loss_of(logits := logits.detach().requires_grad_())
+            out.copy_(torch.autograd.grad(value, logits)[0])
+        return value.item()
+
+    def logits(self, model: Model, x: Tensor, y: Tensor) -> Tensor:
+        if not self._fits(model):
+            return super().logits(model, x, y)
+        return self.compiled.logits(model, x, y)
+
+    def tally(self, logits: Tensor, answers: Tensor, loss: Loss = cross_entropy) -> Tally:
+        if loss is not cross_entropy or logits.dtype != torch.float32:
+            return super().tally(logits, answers, loss)
+        right, summed = kernels.right_and_loss(self.library, logits.contiguous(), answers)
+        return right, len(answers), summed
+
+    def gradients(self, model: Model, equations: Tensor, loss: Loss) -> list[Tensor] | None:
+        if not self._fits(model):
+            return super().gradients(model, equations, loss)
+        x, y, answers = equations
+        return self.compiled.gradients_of(model, x, y, partial(self._loss, BatchLoss(loss, answers, None)))
+
+    def streams(self, model: Model, x: Tensor, y: Tensor) -> list[Tensor]:
+        if not self._fits(model):
+            return super().streams(model, x, y)
+        return self.compiled.streams(model, x, y)

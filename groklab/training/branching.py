@@ -13,7 +13,7 @@ from groklab.config.plugins import Plugin
 from groklab.config.run_config import RunConfig
 from groklab.config.settings import BUILT_IN
 from groklab.errors import InputError, warn
-from groklab.store.records import load_record
+from groklab.store.records import load_provenance, load_record
 from groklab.store.snapshots import (
     FINAL_STATE,
     RETRAIN,
@@ -158,6 +158,7 @@ class Parent:
         if dropped or not self.has_state:
             load_weights(trainer.model, self._load(self.weights)[0])
         trainer.step = self.step
+        trainer.arithmetic.go_on_from(load_provenance(self.folder))
         self._apply_new_edits(trainer, initial)
         return trainer
 

@@ -49,6 +49,7 @@ def resume(
                 if config.has_own_code:
                     check_first_steps(config, parent, folder, notes["pages"], notes)
                 trainer.logbook.go_on_from(notes["pages"])
+                trainer.arithmetic.go_on_from(notes)
                 return trainer, notes
     trainer = new_trainer(config, parent)
     if parent:

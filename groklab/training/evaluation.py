@@ -9,10 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from groklab.determinism import own_defaults
 from groklab.errors import InputError
-from groklab.models import Model, is_unmodified, logits_of, measuring
-from groklab.training.losses import LOSSES, Loss, cross_entropy, cross_entropy64, total
+from groklab.models import Model, logits_of, measuring
+from groklab.training.losses import LOSSES, Loss, cross_entropy, cross_entropy64
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 CHUNK = 1536  # equations at a time: enough to share the per-symbol rows, few enough for the cache
@@ -35,29 +34,30 @@ def measured_logits(
     model: Model, x: Tensor, y: Tensor, dtype: torch.dtype = torch.float32
 ) -> Tensor:
     """Logits with no dropout and no gradient."""
-    if is_unmodified(model):  # which is the same in either mode
-        with own_defaults(), torch.inference_mode():
-            return model.fast(x, y, dtype)
-    # Not inference mode: a user's model may keep a tensor from this call, and train with it later.
     with measuring(model), torch.no_grad():
         return logits_of(model, x, y, dtype)
+
+
+def chunks(equations: Tensor) -> tuple[Tensor, ...]:
+    """`equations` [3, n], in pieces of bounded size."""
+    return equations.chunk(-(-equations.shape[1] // CHUNK), dim=1)
 
 
 def chunked_logits(
     model: Model, equations: Tensor, forward: Forward
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """(logits, answers) for `equations` [3, n], in pieces of bounded size."""
-    for x, y, answer in equations.chunk(-(-equations.shape[1] // CHUNK), dim=1):
+    """(logits, answers) for each of the `chunks`."""
+    for x, y, answer in chunks(equations):
         yield forward(model, x, y), answer
 
 
-@torch.no_grad()
 def score_logits(pieces: Iterable[tuple[Tensor, Tensor]], loss: Loss = cross_entropy) -> Score:
     return overall([tally(logits, answers, loss) for logits, answers in pieces])
 
 
+@torch.no_grad()
 def tally(logits: Tensor, answers: Tensor, loss: Loss = cross_entropy) -> Tally:
-    return int(is_right(logits, answers).sum()), len(answers), total(loss, logits, answers).item()
+    return int(is_right(logits, answers).sum()), len(answers), loss(logits, answers).sum().item()
 
 
 def is_right(logits: Tensor, answers: Tensor) -> NDArray[np.bool_]:

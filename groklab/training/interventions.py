@@ -1,14 +1,13 @@
 """Editing chosen irreps of the embedding, and projecting the logits onto them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from groklab.algebra.groups import Group, group_of
-from groklab.algebra.spectrum import Floats, centred, irrep_spectrum, symbol_rows
+from groklab.algebra.spectrum import Floats, irrep_spectrum, symbol_rows
 from groklab.algebra.splits import target_projector
 from groklab.algebra.tasks import Task
 from groklab.errors import InputError
@@ -19,10 +18,9 @@ from groklab.training.evaluation import (
     Score,
     Tally,
     chunked_logits,
-    is_right,
+    chunks,
     measured_logits,
     overall,
-    score_logits,
     tally,
 )
 
@@ -71,8 +69,8 @@ def scale_irreps(
     """
     inside, outside = _parts(task, model, labels, shuffle)
     scaled = factor * inside + outside
-    if norm := np.linalg.norm(scaled):
-        scaled *= np.linalg.norm(inside + outside) / norm
+    if norm := scaled.norm():
+        scaled *= (inside + outside).norm() / norm
     _set_centred_embedding(task, model, scaled)
 
 
@@ -82,22 +80,28 @@ def flatten_spectrum(task: Task, matrix: Tensor) -> None:
     group, rows = group_of(task), symbol_rows(task, matrix)
     gains = np.sqrt(group.random_power[1:] / irrep_spectrum(task, rows).power[1:])
     kernel = (np.append(1, gains) * group.dims) @ group.characters.real / group.order
-    matrix[: task.n] = torch.from_numpy(kernel[group.quotient] @ rows)
+    matrix[: task.n] = on_grid(kernel[group.quotient]) @ torch.from_numpy(rows)
+
+
+def on_grid(matrix: Floats, bits: int = 26) -> Tensor:
+    """Rounded to so many binary places, far above the digits in which one LAPACK differs from another."""
+    return torch.from_numpy(np.rint(matrix * 2**bits) / 2**bits + 0.0)
 
 
 def _parts(
     task: Task, model: Model, labels: Sequence[str], shuffle: int | None = None
-) -> tuple[Floats, Floats]:
-    rows = centred(symbol_rows(task, editable(task, model, "W_E")))
+) -> tuple[Tensor, Tensor]:
+    rows = torch.from_numpy(symbol_rows(task, editable(task, model, "W_E")))
+    rows -= rows.mean(dim=0)
     names = (labels,) if isinstance(labels, str) else tuple(labels)
-    inside = target_projector(group_of(task), names, shuffle) @ rows
+    inside = on_grid(target_projector(group_of(task), names, shuffle)) @ rows
     return inside, rows - inside
 
 
 @torch.no_grad()
-def _set_centred_embedding(task: Task, model: Model, rows: Floats) -> Model:
+def _set_centred_embedding(task: Task, model: Model, rows: Tensor) -> Model:
     embedding = editable(task, model, "W_E")
-    embedding.copy_(torch.from_numpy(rows + symbol_rows(task, embedding).mean(axis=0)))
+    embedding.copy_(rows + embedding.cpu().double().mean(dim=0))
     return model
 
 
@@ -119,6 +123,7 @@ def ablate(
     split: Split,
     irrep_sets: Sequence[Sequence[str]],
     forward: Forward = measured_logits,
+    tally: Callable[[Tensor, Tensor], Tally] = tally,
 ) -> list[dict[str, Score]]:
     """For each set of irreps, five scores, whose loss is cross-entropy whatever was trained on.
 
@@ -130,10 +135,13 @@ def ablate(
     group = group_of(task)
     train, test = (_sum_by_answer(task, model, side, forward) for side in split)
     held_out, whole = (both[:, 1:] / both[:, :1].clamp(min=1) for both in (test, train + test))
-    projectors = [torch.from_numpy(group.projector(labels)).to(test) for labels in irrep_sets]
+    projectors = [on_grid(group.projector(labels)).to(test) for labels in irrep_sets]
 
     def on_held_out(edited: Model) -> Score:
-        return score_logits(chunked_logits(edited, split.test, forward))
+        return overall(tally(*piece) for piece in chunked_logits(edited, split.test, forward))
+
+    def by_answer(logits: Tensor) -> Score:
+        return overall(tally(logits[answers], answers) for _, _, answers in chunks(split.test))
 
     components = [projector @ whole for projector in projectors]
     excluded = [  # one forward pass serves every set
@@ -144,26 +152,12 @@ def ablate(
         {
             "keep": on_held_out(keep_irreps(task, model, labels)),
             "drop": on_held_out(drop_irreps(task, model, labels)),
-            "restricted": _score_by_answer(projector @ held_out + held_out.mean(0), split.test[2]),
-            "restricted_table": _score_by_answer(projector @ whole + whole.mean(0), split.test[2]),
+            "restricted": by_answer(projector @ held_out + held_out.mean(0)),
+            "restricted_table": by_answer(projector @ whole + whole.mean(0)),
             "excluded": overall(chunk[i] for chunk in excluded),
         }
         for i, (labels, projector) in enumerate(zip(irrep_sets, projectors, strict=True))
     ]
-
-
-def _score_by_answer(logits: Tensor, answers: Tensor) -> Score:
-    """The score of `logits[answers]`, with each of its few distinct rows scored only once."""
-    each = torch.arange(len(logits), device=logits.device)
-    right = is_right(logits, each)
-    logs = logits.log_softmax(1)[each, each, None]
-
-    def tally_of(part: Tensor) -> Tally:
-        # nll_loss sums in the order of cross_entropy, which a record's last digit depends on.
-        loss = F.nll_loss(logs[part], torch.zeros_like(part), reduction="sum")
-        return int(right[part.cpu().numpy()].sum()), len(part), loss.item()
-
-    return overall(map(tally_of, answers.split(8192)))
 
 
 def _sum_by_answer(task: Task, model: Model, equations: Tensor, forward: Forward) -> Tensor:

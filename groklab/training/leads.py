@@ -44,15 +44,10 @@ def flattening(config: RunConfig) -> Edit:
     return edit
 
 
-def scaling(config: RunConfig) -> Edit:
-    """At `scale_step`, multiply `scale_irreps` in the embedding."""
+def scale(config: RunConfig, model: Model) -> None:
+    """Multiply `scale_irreps` in the embedding."""
     task = make_task(config.task)
-
-    def edit(model: Model, step: int) -> None:
-        if config.scale_irreps and step == config.scale_step:
-            scale_irreps(task, model, config.scale_irreps, config.scale_factor, config.shuffle_seed)
-
-    return edit
+    scale_irreps(task, model, config.scale_irreps, config.scale_factor, config.shuffle_seed)
 
 
 def warn_if_not_faithful(config: RunConfig) -> None:

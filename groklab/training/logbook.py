@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,11 @@ from groklab.config.run_config import RunConfig
 from groklab.models import Model, Transformer, copy_of, measuring, symbol_matrix
 from groklab.store.records import first_step_above, stored_spectrum
 from groklab.store.snapshots import snapshot_steps
+from groklab.training.backends import Autograd
 from groklab.training.data import Split
-from groklab.training.evaluation import DTYPES, Forward, chunked_logits, score_logits
 from groklab.training.interventions import ablate, matched_random
 from groklab.training.losses import loss_of
-from groklab.training.probes import probe, shares, stream_spectra
+from groklab.training.probes import GRADIENT_ROWS, probe_values, shares, stream_spectra
 
 RANDOM_SETS = 3
 # The other columns of a record's tables and of its frame, which a probe may not be called.
@@ -54,11 +55,11 @@ def _append(columns: dict[str, Any], step: int, row: dict[str, Any]) -> None:
 class Logbook:
     """`pages` holds the record's tables so far. It is plain JSON, so a checkpoint can hold it."""
 
-    def __init__(self, config: RunConfig, split: Split, forward: Forward, embedded: bool) -> None:
+    def __init__(self, config: RunConfig, split: Split, backend: Autograd, embedded: bool) -> None:
         self.config, self.split, self.loss = config, split, loss_of(config.loss)
         self.probes = [(plugin, plugin.load()) for plugin in config.probes]
-        self.task, self.dtype = make_task(config.task), DTYPES[config.precision]
-        self.forward, self.snapshot_steps = forward, snapshot_steps(config)
+        self.task, self.backend = make_task(config.task), backend
+        self.snapshot_steps = snapshot_steps(config)
         self.go_on_from(self._blank(embedded))
 
     def go_on_from(self, pages: dict[str, Any]) -> None:
@@ -104,7 +105,7 @@ class Logbook:
     def observe(self, step: int, model: Model) -> bool:
         """Log what is due at this step. False if the model is no longer finite."""
         config = self.config
-        if not all(math.isfinite(p.detach().sum().abs()) for p in model.parameters()):
+        if not all(np.isfinite(p.numpy(force=True)).all() for p in model.parameters()):
             return False
         if self._evaluates(step) and not self._evaluate(step, model):
             return False
@@ -112,7 +113,10 @@ class Logbook:
         if probing or step in self.snapshot_steps or step == self.t_grok:
             _append(self.pages["hashes"], step, {"weights": weights_hash(model)})
         if probing:
-            values = probe(self.task, model, self.split, self.dtype, self.loss)
+            with self.backend.general:
+                equations = self.split.train[:, :GRADIENT_ROWS]
+                gradient = self.backend.gradients(model, equations, self.loss)
+                values = probe_values(self.task, model, gradient)
             self._add_own_probes(model, values)
             _append(self.pages["probes"], step, {k: rounded(v) for k, v in values.items()})
         if self.pages["spectrum"] and (probing or step <= config.dense_until):
@@ -127,7 +131,7 @@ class Logbook:
         """Add the plug-in probes' values. Each probe gets copies, so it cannot change the run."""
         for plugin, function in self.probes:
             twin, split = copy_of(model).eval(), Split(*(side.clone() for side in self.split))
-            with blame("probe", plugin):
+            with blame("probe", plugin), self.backend.general if plugin.shipped else nullcontext():
                 found = function(self.task, twin, split)
                 if not isinstance(found, Mapping):
                     raise TypeError(f"it must return {{name: float}}, not {type(found).__name__}")
@@ -139,10 +143,7 @@ class Logbook:
                     values[name] = float(value.item() if hasattr(value, "item") else value)
 
     def _evaluate(self, step: int, model: Model) -> bool:
-        train, test = (
-            score_logits(chunked_logits(model, side, self.forward), self.loss)
-            for side in self.split
-        )
+        train, test = (self.backend.score(model, side, self.loss) for side in self.split)
         if not math.isfinite(train.loss + test.loss):
             return False
         row = {"train_correct": train.correct, "train_loss": rounded(train.loss)}
@@ -154,11 +155,11 @@ class Logbook:
 
     def examine(self, model: Model, snapshots: Iterable[tuple[int, Model]]) -> None:
         """Add the residual streams' spectra of the final model, and the ablations of `snapshots`."""
-        if not self.pages["spectrum"]:
+        if not self.pages["spectrum"] or not self.config.examine:
             return
         if type(model) is Transformer:
-            with measuring(model):
-                views = stream_spectra(self.task, model, self.split.test)
+            with measuring(model), self.backend.general:
+                views = stream_spectra(self.task, model, self.split.test, self.backend.streams)
             self.pages["streams"] = [v | {"explained": rounded(v["explained"])} for v in views]
         final = stored_spectrum(self.task, self.pages["spectrum"]["embedding"][-1])
         chosen = list(self.config.ablate_irreps or (final.leading if final else ()))
@@ -168,8 +169,8 @@ class Logbook:
         sets = [chosen] + [matched_random(group, chosen, rng) for _ in range(RANDOM_SETS)]
         columns: dict[str, Any] = {"irreps": sets}
         for step, snapshot in snapshots:
-            with torch.no_grad():
-                scores = ablate(self.task, snapshot, self.split, sets, self.forward)
+            with torch.no_grad(), self.backend.general:
+                scores = ablate(self.task, snapshot, self.split, sets, self.backend.logits, self.backend.tally)
             row: dict[str, Any] = {}
             for kind in scores[0]:
                 row[f"{kind}_correct"] = [score[kind].correct for score in scores]

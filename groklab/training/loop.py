@@ -23,7 +23,6 @@ from groklab.store.locks import locked
 from groklab.store.provenance import environment
 from groklab.store.records import RECORD, Record, load_provenance, load_record, record_of, save_run
 from groklab.store.snapshots import list_snapshots, load_snapshot, save_snapshot, snapshot_steps
-from groklab.training.backends import Kernels
 from groklab.training.branching import Parent, save_final_state
 from groklab.training.checkpoints import resume, save_checkpoint
 from groklab.training.heartbeat import Heartbeat
@@ -119,10 +118,8 @@ class _Run:
         self.helper: Helper | None = None
 
     def add_second_thread(self, stack: ExitStack) -> None:
-        if isinstance(backend := self.trainer.backend, Kernels):
-            self.helper = stack.enter_context(
-                Helper(backend.compiled.library, backend.compiled.team)
-            )
+        if library := self.trainer.arithmetic.library:
+            self.helper = stack.enter_context(Helper(library))
 
     def finish(self, progress: Callable[[Progress], object]) -> Record:
         """Train to the end, and save the record."""
@@ -201,4 +198,5 @@ class _Run:
     def _provenance(self) -> dict[str, Any]:
         wall, cpu = time.monotonic() - self.started, time.thread_time() - self.cpu_started
         cpu += self.helper.cpu_seconds if self.helper else 0
-        return self.origin | {"wall_seconds": round(wall, 2), "cpu_seconds": round(cpu, 2)}
+        times = {"wall_seconds": round(wall, 2), "cpu_seconds": round(cpu, 2)}
+        return self.origin | self.trainer.arithmetic.provenance() | times

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -57,18 +55,6 @@ def loss_of(name: str) -> Loss:
     return checked
 
 
-def total(loss: Loss, logits: Tensor, answers: Tensor) -> Tensor:
-    if loss is cross_entropy:  # PyTorch sums it in another order, which records depend on
-        return F.cross_entropy(logits, answers, reduction="sum")
-    return torch.sum(loss(logits, answers))
-
-
-def mean(loss: Loss, logits: Tensor, answers: Tensor) -> Tensor:
-    if loss is cross_entropy:
-        return F.cross_entropy(logits, answers)
-    return torch.mean(loss(logits, answers))
-
-
 class BatchLoss(NamedTuple):
     """A batch's loss as a function of its logits. Without `weights` it is the mean over rows."""
 
@@ -77,23 +63,5 @@ class BatchLoss(NamedTuple):
     weights: Tensor | None
 
     def __call__(self, logits: Tensor) -> Tensor:
-        if self.weights is None:
-            return mean(self.loss, logits, self.answers)
         losses = self.loss(logits, self.answers)
-        return losses @ self.weights.to(losses)
-
-    def with_gradient(self, logits: Tensor, out: Tensor) -> Tensor:
-        """The loss, having written its gradient to `out`. The logits must need none."""
-        if self.loss is not cross_entropy:
-            value = self(logits := logits.detach().requires_grad_())
-            out.copy_(torch.autograd.grad(value, logits)[0])
-            return value
-        # Autograd's own operations: its engine would take longer than they do.
-        logs, of_logs = logits.log_softmax(1), np.zeros(logits.shape, np.float32)
-        at = np.arange(len(logs)), self.answers.numpy()
-        weights = 1 / np.float32(len(logs)) if self.weights is None else self.weights.numpy()
-        of_logs[at] = -weights
-        torch._log_softmax_backward_data(torch.from_numpy(of_logs), logs, 1, logs.dtype, out=out)
-        if self.weights is None:
-            return F.nll_loss(logs, self.answers)
-        return torch.from_numpy(logs.numpy()[at]) @ torch.from_numpy(-weights)
+        return losses.mean() if self.weights is None else losses @ self.weights.to(losses)

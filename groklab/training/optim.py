@@ -12,11 +12,17 @@ from torch import Tensor, nn
 from groklab.config.plugins import Plugin, blame
 from groklab.config.run_config import RunConfig
 from groklab.errors import InputError, warn
+from groklab.kernels import optimizers as kernels
+from groklab.kernels.library import Library
 from groklab.models.parts import FAMILY_OF_MODULE, modules_of
-from groklab.models.products import bf16_products
+from groklab.models.products import Widening
 from groklab.training.fused_adam import FusedAdam
 
 Groups = list[dict[str, Any]]  # each has "params", "lr" and "weight_decay"
+KERNELS: dict[str, type[kernels.KernelOptimizer]] = {
+    "adam": kernels.Adam, "adamw": kernels.Adam, "muon": kernels.Muon, "rmsprop": kernels.RMSprop,
+    "sgd": kernels.SGD, "momentum": kernels.Momentum, "nesterov": kernels.Momentum,
+}  # fmt: skip
 
 
 def lr_factor(config: RunConfig, step: int) -> float:
@@ -29,8 +35,16 @@ def lr_factor(config: RunConfig, step: int) -> float:
     if step < config.warmup:
         return (step + 1) / config.warmup
     if config.schedule == "cosine":
-        return (1 + math.cos(math.pi * (step - config.warmup) / (config.steps - config.warmup))) / 2
+        return (1 + _cos(math.pi * (step - config.warmup) / (config.steps - config.warmup))) / 2
     return 1.0
+
+
+def _cos(angle: float) -> float:
+    """By its series, since the last bit of `math.cos` differs between systems."""
+    series = 1.0
+    for i in range(28, 0, -2):
+        series = 1 - series * angle * angle / (i * (i - 1))
+    return max(-1.0, series)
 
 
 def decay_factor(config: RunConfig, step: int) -> float:
@@ -68,14 +82,14 @@ def _assign(config: RunConfig, family: str, parameter: Tensor) -> tuple[str, flo
 
 
 class Optimizer:
-    """One built-in optimizer, or Muon and its AdamW."""
+    """One built-in optimizer, or Muon and its AdamW. Without the kernels, PyTorch's serve."""
 
-    def __init__(self, config: RunConfig, model: nn.Module) -> None:
-        self.config, self.parameters = config, dict(model.named_parameters())
+    def __init__(self, config: RunConfig, model: nn.Module, library: Library | None = None) -> None:
+        self.config, self.parameters, self.library = config, dict(model.named_parameters()), library
         self.parts = [self._build(*item) for item in parameter_groups(config, model).items()]
         groups = [group for part in self.parts for group in part.param_groups]
         self.peaks = [(group, group["lr"], group["weight_decay"]) for group in groups]
-        self.layouts_may_change = config.has_own("model", "penalty", "gradient_filter", "edits")
+        self.layouts_may_change = config.model not in ("transformer", "mlp") or bool(config.plugins)
 
     def _build(self, kind: str, groups: Groups) -> Any:
         parameters = [p for group in groups for p in group["params"]]
@@ -83,7 +97,11 @@ class Optimizer:
         fused = self.config.fused and all(
             p.is_contiguous() and not p.is_complex() for p in parameters
         )
-        betas, momentum = self.config.betas, self.config.momentum
+        betas = self.config.betas
+        momentum = 0 if kind == "sgd" else self.config.momentum or (0.95 if kind == "muon" else 0.9)
+        if fused and self.library:
+            betas = {"adam": betas, "adamw": betas, "rmsprop": (0, 0.99)}.get(kind, (momentum, 0))
+            return KERNELS[kind](self.library, groups, betas, kind in ("adamw", "nesterov"))
         if kind in ("adam", "adamw"):
             if fused:
                 return FusedAdam(groups, betas, decoupled=kind == "adamw")
@@ -93,13 +111,12 @@ class Optimizer:
         if kind == "muon":
             if any(p.is_complex() for p in parameters):
                 raise InputError("muon cannot train complex matrices; choose another optimizer")
-            return torch.optim.Muon(groups, momentum=momentum or 0.95)
-        momentum = 0 if kind == "sgd" else momentum or 0.9
+            return torch.optim.Muon(groups, momentum=momentum)
         return torch.optim.SGD(
             groups, momentum=momentum, nesterov=kind == "nesterov", fused=fused or None
         )
 
-    def update(self, step: int, _loss: Tensor, _again: Callable[[], Tensor]) -> None:
+    def update(self, step: int, _loss: float, _again: Callable[[], float]) -> None:
         """Apply the parameters' gradients as the update from `step`."""
         factor, decaying = lr_factor(self.config, step), decay_factor(self.config, step)
         for group, lr, decay in self.peaks:
@@ -108,7 +125,7 @@ class Optimizer:
             if self.layouts_may_change:
                 _match_layouts(part)
             # Muon orthogonalises in bf16, whatever the run's precision.
-            with bf16_products() if isinstance(part, torch.optim.Muon) else nullcontext():
+            with Widening() if isinstance(part, torch.optim.Muon) else nullcontext():
                 part.step()
 
     def scoring(self) -> AbstractContextManager[None]:
@@ -146,10 +163,10 @@ class Optimizer:
 
 
 def _match_layouts(optimizer: Any) -> None:
-    """A user's part may leave a gradient in another form in memory than its parameter has."""
+    """Autograd or a plug-in may leave a gradient in another form in memory than its parameter has."""
     for group in optimizer.param_groups:
         for p in group["params"]:
-            if isinstance(optimizer, FusedAdam) or group.get("fused"):
+            if isinstance(optimizer, FusedAdam | kernels.KernelOptimizer) or group.get("fused"):
                 p.data = p.data.contiguous()
             gradient = p.grad
             if gradient is None:

@@ -85,7 +85,7 @@ class PluginOptimizer:
                     "config, or change it in the parameter groups"
                 )
 
-    def update(self, step: int, loss: Tensor, again: Callable[[], Tensor]) -> None:
+    def update(self, step: int, loss: float, again: Callable[[], float]) -> None:
         """Apply the update from `step`. `again` works out the batch's loss and gradients afresh."""
         factors = {
             "lr": lr_factor(self.config, step),
@@ -122,7 +122,7 @@ class PluginOptimizer:
         for group, name, own, _ in scaled:
             group[name] = own
 
-    def _closure(self, loss: Tensor, again: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    def _closure(self, loss: float, again: Callable[[], float]) -> Callable[[], Tensor]:
         """Most optimizers call it at once, for the gradients that have just been worked out."""
         known = [
             (p, p.detach().clone(), None if p.grad is None else p.grad.clone())
@@ -135,7 +135,7 @@ class PluginOptimizer:
                 p.grad = gradient
             known.clear()
             with torch.enable_grad():
-                return loss if reusable else again()
+                return torch.tensor(loss if reusable else again())
 
         return closure
 

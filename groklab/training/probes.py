@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -16,8 +17,8 @@ from groklab.errors import InputError
 from groklab.models import Model, Transformer, logits_of, measuring, symbol_matrix
 from groklab.models.parts import FAMILY_OF_MODULE, modules_of
 from groklab.training.data import Split
-from groklab.training.evaluation import CHUNK
-from groklab.training.losses import Loss, cross_entropy, mean
+from groklab.training.evaluation import chunks
+from groklab.training.losses import Loss, cross_entropy
 
 GRADIENT_ROWS = 512
 EMBEDDING_PROBES = ("fourier", "effective_rank", "pca_share")
@@ -27,7 +28,7 @@ def fourier_concentration(task: Task, embedding: Any, top: int = 5) -> float:
     """Share of non-constant power in the top frequencies, over the rows of the longest cycle."""
     rows = symbol_rows(task, embedding)[group_of(task).cycle]
     k = np.arange(len(rows))
-    power = (np.abs(np.fft.fft(rows, axis=0)) ** 2).sum(axis=1)
+    power = (np.abs(np.fft.fft(rows - rows[0], axis=0)) ** 2).sum(axis=1)
     by_frequency = np.bincount(np.minimum(k, len(rows) - k), weights=power)[1:]
     return _share(np.sort(by_frequency)[-top:].sum(), by_frequency.sum())
 
@@ -57,18 +58,25 @@ def _real(tensor: Tensor) -> Tensor:
     return (torch.view_as_real(dense) if dense.is_complex() else dense).double()
 
 
-def gradient_cosine(
+def gradients(
     model: Model, equations: Tensor, dtype: torch.dtype, loss: Loss = cross_entropy
-) -> float:
-    """cos(gradient of the loss on `equations`, weights), over all trained parameters."""
+) -> list[Tensor] | None:
+    """Of the loss on `equations`, by each trained parameter. None if it depends on none."""
     parameters = [p for p in model.parameters() if p.requires_grad]
     with measuring(model):
         x, y, answer = equations.clone()  # the caller's may have been made in inference mode
-        value = mean(loss, logits_of(model, x, y, dtype), answer)
+        value = loss(logits_of(model, x, y, dtype), answer).mean()
         if not value.requires_grad:  # frozen, or cut off by a hook
-            return math.nan
-        gradients = torch.autograd.grad(value, parameters, materialize_grads=True)
-    g, w = (torch.cat([_real(t).flatten() for t in ts]) for ts in (gradients, parameters))
+            return None
+        return list(torch.autograd.grad(value, parameters, materialize_grads=True))
+
+
+def gradient_cosine(model: Model, gradient: list[Tensor] | None) -> float:
+    """cos(gradient, weights), over all trained parameters."""
+    if gradient is None:
+        return math.nan
+    parameters = [p for p in model.parameters() if p.requires_grad]
+    g, w = (torch.cat([_real(t).flatten() for t in ts]) for ts in (gradient, parameters))
     return _share((g @ w).item(), (g.norm() * w.norm()).item())
 
 
@@ -88,13 +96,18 @@ def probe(
     """
     if getattr(model, "n_symbols", task.n) != task.n:
         raise InputError(f"the model has {model.n_symbols} symbols, and {task.name} has {task.n}")
+    return probe_values(task, model, gradients(model, split.train[:, :GRADIENT_ROWS], dtype, loss))
+
+
+def probe_values(task: Task, model: Model, gradient: list[Tensor] | None) -> dict[str, float]:
+    """What `probe` gives, for a gradient that has been worked out."""
     values = dict.fromkeys(EMBEDDING_PROBES, math.nan)
     if (embedding := symbol_matrix(model, "W_E", task.n)) is not None:
         rows = symbol_rows(task, embedding)
         values |= {"effective_rank": effective_rank(rows), "pca_share": pca_share(rows)}
         with suppress(NotAGroup):
             values["fourier"] = fourier_concentration(task, rows)
-    values["gradient_cosine"] = gradient_cosine(model, split.train[:, :GRADIENT_ROWS], dtype, loss)
+    values["gradient_cosine"] = gradient_cosine(model, gradient)
     return values | {f"norm_{module}": value for module, value in module_norms(model).items()}
 
 
@@ -113,8 +126,13 @@ def shares(task: Task, matrix: Any) -> list[float] | None:
         return None
 
 
-@torch.inference_mode()
-def stream_spectra(task: Task, model: Transformer, equations: Tensor) -> list[dict[str, Any]]:
+@torch.no_grad()
+def stream_spectra(
+    task: Task,
+    model: Transformer,
+    equations: Tensor,
+    streams: Callable[[Transformer, Tensor, Tensor], list[Tensor]] = Transformer.streams,
+) -> list[dict[str, Any]]:
     """The irrep spectra of the residual stream after each layer.
 
     The stream is averaged by x at x's position, by y at y's, and by the answer at the last.
@@ -124,8 +142,8 @@ def stream_spectra(task: Task, model: Transformer, equations: Tensor) -> list[di
     shape = len(model.blocks), len(views)
     sums = model.W_E.new_zeros(*shape, task.n, model.W_E.shape[1], dtype=torch.float64)
     squares = sums.new_zeros(shape)
-    for chunk in equations.split(CHUNK, dim=1):
-        for layer, stream in enumerate(model.streams(chunk[0], chunk[1])):
+    for chunk in chunks(equations):
+        for layer, stream in enumerate(streams(model, chunk[0], chunk[1])):
             for view, position in enumerate(views.values()):
                 values = stream[:, position].double()
                 sums[layer, view].index_add_(0, chunk[view], values)

@@ -14,6 +14,7 @@ from groklab.config.run_config import RunConfig
 from groklab.determinism import seed_everything
 from groklab.models import build_model, symbol_matrix
 from groklab.training import leads
+from groklab.training.arithmetic import Arithmetic
 from groklab.training.backends import choose_backend
 from groklab.training.data import make_split
 from groklab.training.evaluation import DTYPES, measured_logits
@@ -32,8 +33,11 @@ class Trainer:
         self.config = config = config.thawed()
         self.task, self.split, self.step = make_task(config.task), make_split(config), 0
         self.has_plugins, self.has_own_edits = bool(config.plugins), config.has_own("edits")
-        self.model = build_model(config, self.task.n).to(config.device)
-        self.backend = choose_backend(config, self.model)
+        self.arithmetic = Arithmetic(config)
+        self.general = self.arithmetic.general
+        with self.arithmetic.unless(config.has_own("model")):
+            self.model = build_model(config, self.task.n).to(config.device)
+        self.backend = choose_backend(config, self.model, self.arithmetic)
         if isinstance(config.model, Plugin):
             self._try_model()
 
@@ -49,8 +53,8 @@ class Trainer:
 
         self.edits = [("flatten", leads.flattening(config))] if config.flatten else []
         for place, plugin in enumerate(config.edits):
-            self.edits.append((plugin, self._build_from_data("edit", plugin, place)))
-        self.edit_before_update = leads.scaling(config)
+            with self.general:
+                self.edits.append((plugin, self._build_from_data("edit", plugin, place)))
         self.edit()
         self.parameters = list(self.model.parameters())
 
@@ -59,16 +63,18 @@ class Trainer:
         if isinstance(config.optimizer, Plugin):
             self.optimizer = PluginOptimizer(config, self.model)
         else:
-            self.optimizer = Optimizer(config, self.model)
+            self.optimizer = Optimizer(config, self.model, self.arithmetic.library)
         self.loss = loss_of(config.loss)
         self.penalty: Any = config.penalty and config.penalty.load()
         self.filter: Any = config.gradient_filter and self._build_filter(config.gradient_filter)
         embedded = symbol_matrix(self.model, "W_E", self.task.n) is not None
-        self.logbook = Logbook(config, self.split, self.backend.logits, embedded)
+        self.logbook = Logbook(config, self.split, self.backend, embedded)
 
     def advance(self) -> float:
         """Take one step, and return its batch's loss."""
-        self.edit_before_update(self.model, self.step)
+        if self.config.scale_irreps and self.step == self.config.scale_step:
+            with self.general:
+                leads.scale(self.config, self.model)
         self._reseed("step")
         gradients = partial(self._gradients, *self._draw())
         loss = gradients()
@@ -76,7 +82,7 @@ class Trainer:
         self._clear_gradients()
         self.step += 1
         self.edit()
-        return loss.item()
+        return loss
 
     def _draw(self) -> tuple[Tensor, Tensor, BatchLoss]:
         """A batch's x and y, and its loss as a function of their logits."""
@@ -89,11 +95,11 @@ class Trainer:
         x, y, answer = self.split.train.index_select(1, rows.to(self.config.device))
         return x, y, BatchLoss(self.loss, answer, weights)
 
-    def _gradients(self, x: Tensor, y: Tensor, batch_loss: BatchLoss) -> Tensor:
+    def _gradients(self, x: Tensor, y: Tensor, batch_loss: BatchLoss) -> float:
         """Set each parameter's gradient: by the loss, then the penalty, then the filter."""
         self._clear_gradients()
         with blame("loss", self.config.loss), blame("model", self.config.model):
-            loss = self.backend.backward(x, y, batch_loss).detach()
+            loss = self.backend.backward(x, y, batch_loss)
         if self.penalty:
             loss = loss + self._add_penalty()
         if self.filter is not None:
@@ -104,20 +110,20 @@ class Trainer:
         for parameter in self.parameters:
             parameter.grad = None
 
-    def _add_penalty(self) -> Tensor:
-        with blame("penalty", self.config.penalty):
+    def _add_penalty(self) -> float:
+        with blame("penalty", self.config.penalty), self.general:
             penalty = torch.as_tensor(self.penalty(self.model, self.step))
             if penalty.ndim or (penalty and not penalty.requires_grad):
                 raise TypeError(f"it must return 0, or one number with a gradient, not {penalty}")
             if penalty.requires_grad:
                 penalty.backward()
-        return penalty.detach()
+        return penalty.item()
 
     def _apply_filter(self) -> None:
         for parameter in self.parameters:
             if parameter.grad is not None and parameter.grad.is_sparse:
                 parameter.grad = parameter.grad.to_dense()
-        with blame("gradient_filter", self.config.gradient_filter), torch.no_grad():
+        with blame("gradient_filter", self.config.gradient_filter), torch.no_grad(), self.general:
             if self.filter(self.model) is not None:
                 raise TypeError("it must change each parameter's .grad, and return nothing")
 
@@ -127,7 +133,7 @@ class Trainer:
             self._reseed("edit")
         for name, edit in self.edits:
             if not any(plugin.does_the_same(name) for plugin in done):
-                with blame("edit", name), torch.no_grad():
+                with blame("edit", name), torch.no_grad(), self.general:
                     edit(self.model, self.step)
                     if self.step and self.has_own_edits and not self._trains_every_parameter():
                         raise TypeError(

@@ -11,9 +11,11 @@ from groklab.algebra.search import scaled
 from groklab.algebra.spectrum import Floats
 from groklab.errors import InputError, warn
 from groklab.models import Model, symbol_matrix
+from groklab.training.interventions import on_grid
 
 Edit = Callable[[Model, int], None]
 GAIN = 10.0
+BITS = 16  # the binary places of a projector that the search gives alike on every CPU
 
 
 def analogies(n_symbols: int, train: Tensor, hold: bool = False, rank: int | None = None) -> Edit:
@@ -46,7 +48,7 @@ def no_edit(train: Tensor, agreement: float) -> Edit:
 def _with_room_for_all(basis: Floats) -> Floats:
     """Add a direction for each symbol that the basis leaves out, as it does 0 in division."""
     left_out = np.linalg.norm(scaled(basis), axis=1) < 0.5
-    return _span(basis, np.eye(len(basis))[:, left_out] - 1 / len(basis))
+    return span(basis, np.eye(len(basis))[:, left_out] - 1 / len(basis))
 
 
 class Steer:
@@ -56,7 +58,7 @@ class Steer:
         if not isinstance(hold, bool):
             raise InputError(f"hold must be True or False, not {hold!r}")
         self.x, self.y, self.answer, self.hold = x, y, answer, hold
-        self.operands = _span(x, y)  # for an embedding that serves both
+        self.operands = span(x, y)  # for an embedding that serves both
 
     def __call__(self, model: Model, step: int) -> None:
         if step == 0 or self.hold:
@@ -86,7 +88,11 @@ def favour(rows: Tensor, basis: Floats, start: bool) -> None:
     rows.copy_(mean + kept)
 
 
-def _span(x: Floats, y: Floats) -> Floats:
-    """One basis for two subspaces. A direction that they nearly share counts once."""
-    directions, sizes, _ = np.linalg.svd(np.hstack([x, y]), full_matrices=False)
-    return directions[:, sizes > 0.3]
+def span(*bases: Floats) -> Floats:
+    """One basis for some subspaces. A direction that they nearly share counts once.
+
+    It is made from their projectors once those are rounded, so it has the same bits on every CPU.
+    """
+    joined = np.hstack(bases)
+    squares, directions = torch.linalg.eigh(on_grid(joined @ joined.T, BITS))
+    return np.ascontiguousarray(directions.numpy()[:, squares.numpy() > 0.3**2])

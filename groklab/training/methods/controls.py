@@ -1,12 +1,12 @@
 """Edits that do what `analogies` does with a subspace that is of no use."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from groklab.algebra.discovery import discover
-from groklab.algebra.spectrum import centred
 from groklab.models import Model, symbol_matrix
-from groklab.training.methods.analogies import Edit, Steer, no_edit
+from groklab.training.methods.analogies import Edit, Steer, no_edit, span
 
 
 def shuffled_analogies(n_symbols: int, train: Tensor, hold: bool = False) -> Edit:
@@ -15,7 +15,8 @@ def shuffled_analogies(n_symbols: int, train: Tensor, hold: bool = False) -> Edi
     if not found.rank:
         return no_edit(train, found.agreement)
     order = np.random.default_rng(int(train.sum())).permutation(n_symbols)
-    return Steer(found.x[order], found.y[order], found.answer[order], hold)
+    x, y, answer = (span(basis[order]) for basis in (found.x, found.y, found.answer))
+    return Steer(x, y, answer, hold)
 
 
 def own_directions(n_symbols: int, train: Tensor, rank: int = 12) -> Edit:
@@ -24,8 +25,8 @@ def own_directions(n_symbols: int, train: Tensor, rank: int = 12) -> Edit:
     def edit(model: Model, step: int) -> None:
         if (rows := symbol_matrix(model, "W_E", n_symbols)) is None:
             raise TypeError("the model has no W_E")
-        basis = np.linalg.svd(centred(rows.double().numpy(force=True)), full_matrices=False).U
-        leading = basis[:, :rank]
+        centred = rows.cpu().double() - rows.cpu().double().mean(dim=0)
+        leading = torch.linalg.eigh(centred @ centred.T).eigenvectors[:, -rank:].numpy()
         Steer(leading, leading, leading, hold=True)(model, step)
 
     return edit

@@ -10,6 +10,8 @@ from torch.nn import functional as F
 from groklab.models import Model
 from groklab.models.fast import fast_logits
 from groklab.models.transformer import Transformer
+from groklab.training.fused_adam import FusedAdam
+from groklab.training.losses import cross_entropy
 from groklab.training.methods.analogies import Edit
 
 # The weaker model, which was chosen on seed 0 of D48 at 30%.
@@ -66,12 +68,14 @@ def weak_embedding(n_symbols: int, train: Tensor, width: int, steps: int) -> Ten
         return (pairs @ hidden.T + bias).relu() @ head.T
 
     parameters = [embedding, hidden, bias, head]
-    optimizer = torch.optim.AdamW(parameters, LR, (0.9, 0.98), weight_decay=DECAY, fused=True)
+    group = {"params": parameters, "lr": LR, "weight_decay": DECAY}
+    optimizer = FusedAdam([group], (0.9, 0.98), decoupled=True)
     for step in range(steps):
         if step % 50 == 0 and (logits(aside).argmax(1) == aside[2]).float().mean() > GOOD_ENOUGH:
             break
         batch = fitted[:, torch.randint(fitted.shape[1], (BATCH,), generator=generator)]
-        F.cross_entropy(logits(batch), batch[2]).backward()
+        cross_entropy(logits(batch), batch[2]).mean().backward()
         optimizer.step()
-        optimizer.zero_grad()
+        for parameter in parameters:
+            parameter.grad = None
     return embedding.detach()
