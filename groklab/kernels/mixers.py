@@ -38,8 +38,9 @@ def mix(passes: Passes, mixer: Mixer, z: Array, layout: Layout) -> Part:
 
 
 def _read(passes: Passes, kernel: str, mixer: Mixer, layout: Layout, qkvg: list[Array]) -> Part:
-    given = mixer.n_heads, layout.first, *layout.sizes, *layout.readers, *layout.rows, *qkvg
     out = passes.array(sum(layout.readers[layout.first :]), mixer.d_model)
+    kept = passes.array(out.rows, 4 * mixer.n_heads) if kernel == "attention" else ABSENT
+    given = mixer.n_heads, layout.first, *layout.sizes, *layout.readers, *layout.rows, *qkvg, kept
     passes.call(kernel, *given, out, *[ABSENT] * 4)
     return out, lambda *gradients: passes.call(f"{kernel}_backward", *given, *gradients)
 

@@ -39,7 +39,7 @@ def total(library: Library, x: Tensor, dims: Sequence[int] | None) -> Tensor:
     first = summed[0] if summed else 0
     x = x.movedim(summed, list(range(first, first + len(summed))))  # so that they are neighbours
     sizes = x.shape[:first], x.shape[first : first + len(summed)], x.shape[first + len(summed) :]
-    library.call("sums", *map(math.prod, sizes), x.double().contiguous(), out)
+    library.call("sums", *map(math.prod, sizes), *_terms(x), out, None)
     return out
 
 
@@ -47,9 +47,14 @@ def add_rows(library: Library, table: Tensor, index: Tensor, terms: Tensor) -> T
     """table[index] += terms, one row after another, on a float64 copy."""
     out = table.to(FLOAT64, memory_format=torch.contiguous_format, copy=True)
     _check_index(index, len(out))
-    rows = terms.double().contiguous(), index.long().contiguous()
-    library.call("scatter64", index.numel(), math.prod(out.shape[1:]), out, *rows)
+    sizes = 1, len(index), math.prod(out.shape[1:])
+    library.call("sums", *sizes, *_terms(terms), out, index.long().contiguous())
     return out
+
+
+def _terms(x: Tensor) -> tuple[Tensor, bool]:
+    is_wide = x.dtype == FLOAT64
+    return (x if is_wide else x.float()).contiguous(), is_wide
 
 
 def products(library: Library, a: Tensor, b: Tensor) -> Tensor:

@@ -1,11 +1,12 @@
 """The transformer's fast path as a program of C kernels. models/fast.py explains its rows."""
 
-from typing import cast
+from collections.abc import Callable
+from typing import Any, cast
 
 from torch import nn
 
 from groklab.kernels.mixers import mix
-from groklab.kernels.operations import Ending, gather, scatter
+from groklab.kernels.operations import Ending, gather, product, scatter
 from groklab.kernels.passes import Part, Passes, X, Y, gradient_of
 from groklab.kernels.program import ABSENT, Array
 from groklab.models.fast import Layout
@@ -44,19 +45,36 @@ class TransformerPasses(Passes):
 
     def _embed(self, model: Transformer) -> Part:
         n, sizes = model.n_symbols, [model.n_symbols, 1] * 2
-        symbols, op, equals = self.weight(model.W_E).split(n, 1, 1)
-        tokens = symbols, op, symbols, equals
+        table, of_table, back_table = self._table(model)
+        tokens, of_tokens = (
+            (symbols, op, symbols, equals)
+            for symbols, op, equals in (table.split(n, 1, 1), of_table.split(n, 1, 1))
+        )
         places = [place.for_all() for place in self.weight(model.W_pos).split(1, 1, 1, 1)]
-        stream = self.array(sum(sizes), symbols.columns)
+        stream = self.array(sum(sizes), table.columns)
         for t, at_t in enumerate(stream.split(*sizes)):
             gather(self, at_t, tokens[t], plus=places[t])
 
         def backward(gradient: Array) -> None:
             for t, at_t in enumerate(gradient.split(*sizes)):
                 scatter(self, gradient_of(places[t]), at_t)
-                scatter(self, gradient_of(tokens[t]), at_t, begun=t == 2)  # y shares x's table
+                scatter(self, of_tokens[t], at_t, begun=t == 2)  # y shares x's table
+            back_table()
 
         return stream, backward
+
+    def _table(self, model: Any) -> tuple[Array, Array, Callable[[], object]]:
+        """The embedding, the place of its gradient, and what passes that on to any factors."""
+        if "W_E" in self.names.values():
+            return (table := self.weight(model.W_E)), gradient_of(table), lambda: None
+        narrow, widen = self.weight(model.narrow), self.weight(model.widen)  # GrokTransfer's
+        of_table = self.like(table := product(self, narrow, widen, bf16=False))
+
+        def backward() -> None:
+            product(self, of_table, widen.T, False, gradient_of(narrow))
+            product(self, narrow.T, of_table, False, gradient_of(widen))
+
+        return table, of_table, backward
 
     def _norm(self, layer: nn.LayerNorm, x: Array) -> Part:
         gain, bias, moments = self.weight(layer.weight), self.weight(layer.bias), self.array(x.rows, 2)

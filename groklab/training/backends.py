@@ -8,15 +8,17 @@ from torch import Tensor
 from groklab.config.run_config import RunConfig
 from groklab.kernels import loss as kernels
 from groklab.kernels.compiled import Compiled
-from groklab.models import Model, logits_of
+from groklab.models import MLP, Model, Transformer, logits_of
 from groklab.training import probes
 from groklab.training.arithmetic import REACH_THE_MODEL, Arithmetic
 from groklab.training.evaluation import DTYPES, Score, Tally, chunks, measured_logits, overall, tally
 from groklab.training.losses import BatchLoss, Loss, cross_entropy
+from groklab.training.methods.groktransfer import FactoredTransformer
 
 
 def choose_backend(config: RunConfig, model: Model, arithmetic: Arithmetic) -> "Autograd":
-    is_served = arithmetic.library and config.model in ("transformer", "mlp")
+    is_served = arithmetic.library and type(model) in (Transformer, FactoredTransformer, MLP)
+    is_served = is_served and not config.has_own("model")
     return (Kernels if is_served else Autograd)(config, model, arithmetic)
 
 

@@ -1,59 +1,55 @@
 /* Softmax attention. Gradients are added up in the order of the output's rows. */
 
-/* The weights of one read, as [position][head]. */
-INLINE void find_pattern(const Mixer *m, Read read, long d, float *pattern) {
-    long heads = m->heads;
-    const float *q = row(m->values.q, read.query), scale = 1 / sqrtf(d);
-    for (long h = 0; h < heads; h++) {
-        float most = -INFINITY;
-        for (long j = 0; j <= read.last; j++) {
-            float score = scale * dot(q + h * d, row(m->values.k, read.past[j]) + h * d, d);
-            pattern[j * heads + h] = score, most = score > most ? score : most;
+INLINE void score(const Mixer *m, Read read, long d) {
+    float *scores = row(m->kept, read.out), scale = 1 / sqrtf(d);
+    for (long h = 0; h < m->heads; h++) {
+        const float *q = row(m->values.q, read.query) + h * d;
+        float found[POSITIONS], most = -INFINITY;
+        UNROLLED for (long j = 0; j < POSITIONS; j++) {
+            found[j] = j > read.last ? -INFINITY : scale * dot(q, row(m->values.k, read.past[j]) + h * d, d);
+            most = found[j] > most ? found[j] : most;
         }
-        for (long j = 0; j <= read.last; j++) pattern[j * heads + h] -= most;
-    }
-    EACH_VECTOR((read.last + 1) * heads) store(pattern + i, n, exponential(load(pattern + i, n)));
-    for (long h = 0; h < heads; h++) {
-        float sum = 0;
-        for (long j = 0; j <= read.last; j++) sum += pattern[j * heads + h];
-        for (long j = 0; j <= read.last; j++) pattern[j * heads + h] /= sum;
+        UNROLLED for (long j = 0; j < POSITIONS; j++) scores[j * m->heads + h] = found[j] - most;
     }
 }
 
+/* `kept` holds the exponentials of the scores, and is left holding the weights. */
 INLINE void attend(const Mixer *m, Read read, long d) {
-    float pattern[POSITIONS * m->heads + LANES];
-    find_pattern(m, read, d, pattern);
-    for (long h = 0; h < m->heads; h++)
+    for (long h = 0; h < m->heads; h++) {
+        float *weights = row(m->kept, read.out) + h, sum = 0;
+        EACH_PAST sum += weights[j * m->heads];
+        EACH_PAST weights[j * m->heads] /= sum;
         EACH_VECTOR(d) {
             Vector out = {0};
-            for (long j = 0; j <= read.last; j++)
-                out = fused(repeated(pattern[j * m->heads + h]), load(row(m->values.v, read.past[j]) + h * d + i, n), out);
+            EACH_PAST out = fused(repeated(weights[j * m->heads]), load(row(m->values.v, read.past[j]) + h * d + i, n), out);
             store(row(m->out, read.out) + h * d + i, n, out);
         }
+    }
 }
 
 INLINE void attend_backward(const Mixer *m, Read read, long d) {
-    float pattern[POSITIONS * m->heads + LANES], scale = 1 / sqrtf(d);
-    find_pattern(m, read, d, pattern);
     const Tables values = m->values, of = m->gradients;
-    for (long h = 0, at = 0; h < m->heads; h++, at += d) {
-        const float *gradient = row(m->out, read.out) + at;
-        float of_weight[POSITIONS], mean = 0;
-        for (long j = 0; j <= read.last; j++) {
-            of_weight[j] = dot(gradient, row(values.v, read.past[j]) + at, d);
-            mean = fmaf(pattern[j * m->heads + h], of_weight[j], mean);
-        }
-        for (long j = 0; j <= read.last; j++) {
-            float weight = pattern[j * m->heads + h], of_score = weight * (of_weight[j] - mean) * scale;
-            add_scaled(row(of.v, read.past[j]) + at, weight, gradient, d);
-            add_scaled(row(of.k, read.past[j]) + at, of_score, row(values.q, read.query) + at, d);
-            add_scaled(row(of.q, read.query) + at, of_score, row(values.k, read.past[j]) + at, d);
-        }
+    const float *weights = row(m->kept, read.out), *gradient = row(m->out, read.out), scale = 1 / sqrtf(d);
+    float of_scores[m->heads][POSITIONS];
+    for (long h = 0; h < m->heads; h++) {
+        float of_weights[POSITIONS] = {0}, mean = 0;
+        EACH_PAST of_weights[j] = dot(gradient + h * d, row(values.v, read.past[j]) + h * d, d);
+        EACH_PAST mean = fmaf(weights[j * m->heads + h], of_weights[j], mean);
+        EACH_PAST of_scores[h][j] = weights[j * m->heads + h] * (of_weights[j] - mean) * scale;
     }
+    for (long h = 0, at = 0; h < m->heads; h++, at += d)
+        EACH_PAST {
+            add_scaled(row(of.v, read.past[j]) + at, weights[j * m->heads + h], gradient + at, d);
+            add_scaled(row(of.k, read.past[j]) + at, of_scores[h][j], row(values.q, read.query) + at, d);
+            add_scaled(row(of.q, read.query) + at, of_scores[h][j], row(values.k, read.past[j]) + at, d);
+        }
 }
 
 static void attend_rows(const void *job, long piece) {
     const Mixer m = *(const Mixer *)job;
+    EACH_ROW_OF_PIECE(m.out.rows) FOR_ITS_HEADS(score, &m, r);
+    EACH_ROW_OF_PIECE(m.out.rows)
+        EACH_VECTOR(m.kept.columns) store(row(m.kept, r) + i, n, exponential(load(row(m.kept, r) + i, n)));
     EACH_ROW_OF_PIECE(m.out.rows) FOR_ITS_HEADS(attend, &m, r);
 }
 

@@ -41,7 +41,7 @@ static void chase_bulge(const Eigen e, double *beside, long low, long high) {
         x = beside[k] = c * s * (lower - upper) + (c * c - s * s) * between;
         if (k + 1 < high) bulge = s * beside[k + 1], beside[k + 1] *= c;
         double *restrict a = e.vectors + k * e.n, *restrict b = a + e.n;
-        for (long i = 0; i < e.n; i++) {
+        IN_VECTORS for (long i = 0; i < e.n; i++) {
             double first = a[i], second = b[i];
             a[i] = fma(c, first, s * second), b[i] = fma(c, second, -s * first);
         }

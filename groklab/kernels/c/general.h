@@ -7,7 +7,7 @@ typedef struct {
 #define IN_PLACE(name, function) \
     void name(const Elementwise *job) { \
         const Elementwise e = *job; \
-        for (long i = 0; i < e.length; i++) e.x[i] = function(e.x[i]); \
+        IN_VECTORS for (long i = 0; i < e.length; i++) e.x[i] = function(e.x[i]); \
     }
 IN_PLACE(each_exp, exp64)
 IN_PLACE(each_log, log64)
@@ -28,49 +28,54 @@ void each_gelu(const Gelu *g) {
     }
 }
 
-/* As `dot`, or without y as `sum`, in float64. */
-INLINE double dot64(const double *x, const double *y, long n) {
-    double sums[SUMS] = {0};
-    for (; n >= SUMS; n -= SUMS, x += SUMS, y += y ? SUMS : 0)
-        for (int j = 0; j < SUMS; j++) sums[j] = y ? fma(x[j], y[j], sums[j]) : x[j] + sums[j];
-    for (int j = 0; j < n; j++) sums[j] = y ? fma(x[j], y[j], sums[j]) : x[j] + sums[j];
-    for (int half = SUMS / 2; half; half /= 2)
-        for (int j = 0; j < half; j++) sums[j] += sums[j + half];
+INLINE double total64(double sums[SUMS]) {
+    UNROLLED for (int half = SUMS / 2; half; half /= 2)
+        UNROLLED for (int j = 0; j < half; j++) sums[j] += sums[j + half];
     return sums[0];
 }
 
+INLINE double dot64(const double *x, const double *y, long n) {
+    double sums[SUMS] = {0};
+    for (; n >= SUMS; n -= SUMS, x += SUMS, y += SUMS)
+        UNROLLED for (int j = 0; j < SUMS; j++) sums[j] = fma(x[j], y[j], sums[j]);
+    for (int j = 0; j < n; j++) sums[j] = fma(x[j], y[j], sums[j]);
+    return total64(sums);
+}
+
 INLINE void add_scaled64(double *restrict to, double weight, const double *restrict from, long length) {
-    for (long i = 0; i < length; i++) to[i] = fma(weight, from[i], to[i]);
+    IN_VECTORS for (long i = 0; i < length; i++) to[i] = fma(weight, from[i], to[i]);
 }
 
 typedef struct {
     long outer, terms, inner;
-    const double *x;
-    double *out; /* [outer][inner], which starts at 0 */
+    const void *x;
+    long is_wide;         /* x is float64, and not fp32 */
+    double *out;          /* [outer][inner] or, with an index, a table of such rows */
+    const int64_t *index; /* the row of `out` to which each of x's rows is added */
 } Sums;
 
-/* Over the middle of x[outer][terms][inner]: along rows as `sum` does, and down columns in order. */
-void sums(const Sums *s) {
-    for (long i = 0; i < s->outer; i++) {
-        const double *x = s->x + i * s->terms * s->inner;
-        if (s->inner == 1)
-            s->out[i] = dot64(x, NULL, s->terms);
-        else
-            for (long t = 0; t < s->terms; t++) add_scaled64(s->out + i * s->inner, 1, x + t * s->inner, s->inner);
-    }
+INLINE double term_at(Sums s, long at, int is_wide) {
+    return is_wide ? ((const double *)s.x)[at] : ((const float *)s.x)[at];
 }
 
-typedef struct {
-    long rows, width;
-    double *table;
-    const double *terms;
-    const int64_t *index;
-} Scatter64;
-
-void scatter64(const Scatter64 *s) {
-    for (long r = 0; r < s->rows; r++)
-        add_scaled64(s->table + s->index[r] * s->width, 1, s->terms + r * s->width, s->width);
+INLINE void add_terms(Sums s, int is_wide) {
+    for (long i = 0, at = 0; i < s.outer; i++)
+        if (s.inner == 1 && !s.index) {
+            double sums[SUMS] = {0};
+            long n = s.terms;
+            for (; n >= SUMS; n -= SUMS, at += SUMS)
+                UNROLLED for (int j = 0; j < SUMS; j++) sums[j] += term_at(s, at + j, is_wide);
+            for (int j = 0; j < n; j++) sums[j] += term_at(s, at++, is_wide);
+            s.out[i] += total64(sums);
+        } else
+            for (long t = 0; t < s.terms; t++, at += s.inner) {
+                double *out = s.out + (s.index ? s.index[t] : i) * s.inner;
+                IN_VECTORS for (long j = 0; j < s.inner; j++) out[j] += term_at(s, at + j, is_wide);
+            }
 }
+
+/* Over the middle of x[outer][terms][inner], in float64: along rows as `sum` does, and down columns in order. */
+void sums(const Sums *s) { s->is_wide ? add_terms(*s, 1) : add_terms(*s, 0); }
 
 typedef struct {
     long count;
@@ -101,8 +106,11 @@ void product64(const Product64 *job) {
         for (long i = 0; i < p.rows; i++) {
             double *restrict out = p.out + i * p.columns;
             const double *restrict a = p.a + i * p.terms + k, *restrict b = p.b + k * p.columns;
-            _Pragma("omp simd") for (long j = 0; j < p.columns; j++)
-                UNROLLED for (int t = 0; t < BLOCK; t++) out[j] = fma(a[t], b[t * p.columns + j], out[j]);
+            IN_VECTORS for (long j = 0; j < p.columns; j++) {
+                double sum = out[j];
+                UNROLLED for (int t = 0; t < BLOCK; t++) sum = fma(a[t], b[t * p.columns + j], sum);
+                out[j] = sum;
+            }
         }
     for (; k < p.terms; k++)
         for (long i = 0; i < p.rows; i++)

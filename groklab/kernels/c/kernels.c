@@ -11,7 +11,12 @@
 #include <time.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
+#define IN_VECTORS _Pragma("omp simd") /* a loop whose turns are independent */
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define PIECES(length, each) (((length) + (each) - 1) / (each))
 

@@ -45,7 +45,7 @@ void cross_entropy(const CrossEntropy *job) {
             EACH_VECTOR(classes) store(odds + i, n, load(odds + i, n) * each * weight);
             odds[c.answers[r]] = of_answer;
         }
-        for (long r = 0; r < ROWS_A_PIECE; r++) sums[r] = log64(sums[r]);
+        IN_VECTORS for (long r = 0; r < ROWS_A_PIECE; r++) sums[r] = log64(sums[r]);
         EACH_ROW_OF_PIECE(c.logits.rows) {
             float *x = row(c.logits, r), behind = most[r % ROWS_A_PIECE] - x[c.answers[r]];
             loss += (c.weights ? c.weights[r] : c.weight) * ((float)sums[r % ROWS_A_PIECE] + behind);

@@ -9,7 +9,8 @@ typedef struct {
     long heads, first, sizes[POSITIONS], readers[POSITIONS];
     const int64_t *indices[POSITIONS];
     Tables values;
-    Matrix out; /* backward, the output's gradient */
+    Matrix kept; /* what attention keeps of each read for its gradient: [position][head] */
+    Matrix out;  /* backward, the output's gradient */
     Tables gradients;
 } Mixer;
 
@@ -17,6 +18,8 @@ typedef struct {
 typedef struct {
     long last, out, query, past[POSITIONS];
 } Read;
+
+#define EACH_PAST UNROLLED for (long j = 0; j < POSITIONS; j++) if (j <= read.last)
 
 INLINE Read read_of(const Mixer *m, long out) {
     Read read = {m->first, out};

@@ -4,12 +4,7 @@
  * number or, where the CPU has bf16 products, two.
  */
 enum { TILE_ROWS = 6, TILE_VECTORS = LANES == 8 ? 2 : 4, PANEL = LANES * TILE_VECTORS };
-#ifndef PR
-#define PR 48
-#define LB 512
-#define SB 128
-#endif
-enum { PIECE_ROWS = PR, SIDE = 576, LONG_BLOCK = LB, SHORT_BLOCK = SB, STRIP = 16 };
+enum { PIECE_ROWS = 48, SIDE = 576, LONG_BLOCK = 512, SHORT_BLOCK = 128, STRIP = 16 };
 
 /* As [panel][word][PANEL] and, if `a` is stored column by column, as [piece][word][PIECE_ROWS]. */
 static Vector packed_b[SIDE * LONG_BLOCK / LANES], packed_a[SIDE * SHORT_BLOCK / LANES];
@@ -94,31 +89,53 @@ static void pack_b(const void *job, long piece) {
 
 typedef Vector Tile[TILE_ROWS][TILE_VECTORS];
 
-INLINE void multiply_some(Tile tile, int begun, Matrix a, const Vector *b, int vectors, int pairs) {
+/* One tile's work. Meanwhile it asks for its share of the memory that later tiles will need. */
+enum { STREAMS = 3, WORDS_A_FETCH = 4, LINE = 16 };
+typedef struct {
     Tile sums;
-    UNROLLED for (int i = 0; i < TILE_ROWS; i++)
-        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = begun ? tile[i][j] : repeated(0);
-    _Pragma("GCC unroll 2") for (long w = 0; w < a.columns; w++, a.data += a.right, b += TILE_VECTORS)
-        UNROLLED for (int i = 0; i < TILE_ROWS; i++) {
-            Vector word = repeated(*row(a, i));
-            UNROLLED for (int j = 0; j < vectors; j++)
-                sums[i][j] = pairs ? add_pairs(b[j], word, sums[i][j]) : fused(b[j], word, sums[i][j]);
+    Matrix a;
+    const Vector *b;
+    struct { const float *next; long lines; } ahead[STREAMS];
+} Task;
+
+INLINE void add_word(Tile sums, Matrix a, const Vector *b, long w, int vectors, int pairs) {
+    UNROLLED for (int i = 0; i < TILE_ROWS; i++) {
+        Vector word = repeated(row(a, i)[w * a.right]);
+        UNROLLED for (int j = 0; j < vectors; j++) {
+            Vector words = b[w * TILE_VECTORS + j];
+            sums[i][j] = pairs ? add_pairs(words, word, sums[i][j]) : fused(words, word, sums[i][j]);
         }
+    }
+}
+
+INLINE void multiply_some(Task *task, int begun, long right, int vectors, int pairs) {
+    Tile sums;
+    Matrix a = {task->a.data, .down = right == 1 ? task->a.down : 1, right};
+    const Vector *b = task->b;
     UNROLLED for (int i = 0; i < TILE_ROWS; i++)
-        UNROLLED for (int j = 0; j < vectors; j++) tile[i][j] = sums[i][j];
+        UNROLLED for (int j = 0; j < vectors; j++) sums[i][j] = begun ? task->sums[i][j] : repeated(0);
+    long left = task->a.columns;
+    for (long line = 0; left >= WORDS_A_FETCH; left -= WORDS_A_FETCH, line++) {
+        UNROLLED for (int s = 0; s < STREAMS; s++)
+            if (line < task->ahead[s].lines) __builtin_prefetch(task->ahead[s].next + line * LINE, 0, 2);
+        UNROLLED for (int w = 0; w < WORDS_A_FETCH; w++) add_word(sums, a, b, w, vectors, pairs);
+        a.data += WORDS_A_FETCH * right, b += WORDS_A_FETCH * TILE_VECTORS;
+    }
+    for (long w = 0; w < left; w++) add_word(sums, a, b, w, vectors, pairs);
+    UNROLLED for (int i = 0; i < TILE_ROWS; i++)
+        UNROLLED for (int j = 0; j < vectors; j++) task->sums[i][j] = sums[i][j];
 }
 
-/* Each number of vectors is compiled apart, so that the sums stay in registers. */
-INLINE void multiply_tile(Tile tile, int begun, Matrix a, const Vector *b, long width, int pairs) {
+/* Each layout and number of vectors is compiled apart, so that the sums stay in registers. */
+INLINE void multiply_any(Task *task, int begun, long width, int pairs) {
     UNROLLED for (int vectors = 1; vectors <= TILE_VECTORS; vectors++)
-        if (vectors == PIECES(width, LANES)) multiply_some(tile, begun, a, b, vectors, pairs);
+        if (vectors == PIECES(width, LANES))
+            task->a.right == 1 ? multiply_some(task, begun, 1, vectors, pairs)
+                               : multiply_some(task, begun, PIECE_ROWS, vectors, pairs);
 }
 
-static __attribute__((noinline)) void multiply(Tile tile, const Product *p, const Matrix *a, const Vector *b, long width) {
-    if (NATIVE && p->bf16)
-        multiply_tile(tile, p->begun, *a, b, width, 1);
-    else
-        multiply_tile(tile, p->begun, *a, b, width, 0);
+static __attribute__((noinline)) void multiply(Task *task, const Product *p, long width) {
+    NATIVE && p->bf16 ? multiply_any(task, p->begun, width, 1) : multiply_any(task, p->begun, width, 0);
 }
 
 INLINE void write_rows(const Product *p, Tile tile, Matrix out, Matrix other, int ending, int bf16) {
@@ -145,9 +162,17 @@ INLINE void copy_rows(Matrix words, Matrix a, int bf16) {
             *(Vector *)(row(words, r) + w) = words_along(row(a, r), r < a.rows ? a.columns : 0, w, bf16);
 }
 
-INLINE void prefetch(Matrix m) {
-    for (long r = 0; m.data && r < m.rows; r++)
-        for (long i = 0; i < m.columns; i += 16) __builtin_prefetch(row(m, r) + i, 0, 2);
+/* What comes next is the next piece's rows or, if `a` is stored column by column, the next block's terms. */
+static void plan_fetches(Task *task, const Product *p, long piece) {
+    Matrix later[STREAMS] = {p->a, p->other, p->out};
+    long tiles = PIECE_ROWS / TILE_ROWS * PIECES(p->out.columns, PANEL);
+    long rows = PIECE_ROWS, first = (piece + 1) * PIECE_ROWS;
+    if (p->a.right != 1) {
+        later[0] = transposed(p->a), later[1] = p->b, later[2] = (Matrix){0};
+        rows = PIECES(SHORT_BLOCK, PIECES(p->out.rows, PIECE_ROWS)), first = SHORT_BLOCK + piece * rows;
+    }
+    for (int s = 0; s < STREAMS; s++)
+        task->ahead[s].next = row(later[s], first), task->ahead[s].lines = PIECES(rows * later[s].down, tiles * LINE);
 }
 
 static void multiply_rows(const void *job, long piece) {
@@ -162,20 +187,19 @@ static void multiply_rows(const void *job, long piece) {
         a = (Matrix){(float *)own, a.rows, words, (PIECES(words, 16) | 1) * 16, 1};
         IN_ITS_PRECISION(&p, copy_rows, a, stored);
     }
+    Task task;
+    plan_fetches(&task, &p, piece);
     for (long left = 0; left < p.out.columns; left += PANEL)
         for (long r = 0; r < a.rows; r += TILE_ROWS) {
             long width = p.symmetric ? MIN(PANEL, PIECES(top + r + TILE_ROWS, LANES) * LANES - left) : PANEL;
             if (width <= 0) continue;
-            Matrix out = part(p.out, top + r, left, TILE_ROWS, width), rows = part(a, r, 0, TILE_ROWS, words);
-            Matrix other = part(p.other, top + r, left, TILE_ROWS, width);
-            Tile tile;
+            Matrix out = part(p.out, top + r, left, TILE_ROWS, width);
             for (long t = 0; p.begun && t < TILE_ROWS; t++)
-                EACH_VECTOR(out.columns) tile[t][i / LANES] = load(row(out, t) + i, t < out.rows ? n : 0);
-#ifdef PF
-            prefetch(out), prefetch(other);
-#endif
-            multiply(tile, &p, &rows, packed_b + left / LANES * words, out.columns);
-            write_tile(&p, tile, out, other);
+                EACH_VECTOR(out.columns) task.sums[t][i / LANES] = load(row(out, t) + i, t < out.rows ? n : 0);
+            task.a = part(a, r, 0, TILE_ROWS, words), task.b = packed_b + left / LANES * words;
+            multiply(&task, &p, out.columns);
+            write_tile(&p, task.sums, out, part(p.other, top + r, left, TILE_ROWS, width));
+            for (int s = 0; s < STREAMS; s++) task.ahead[s].next += task.ahead[s].lines * LINE;
         }
 }
 

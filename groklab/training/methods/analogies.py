@@ -15,7 +15,7 @@ from groklab.training.interventions import on_grid
 
 Edit = Callable[[Model, int], None]
 GAIN = 10.0
-BITS = 16  # the binary places of a projector that the search gives alike on every CPU
+BITS = 20  # binary places of a projector; between CPUs, those of the search differ in about the 53rd
 
 
 def analogies(n_symbols: int, train: Tensor, hold: bool = False, rank: int | None = None) -> Edit:
