@@ -50,21 +50,24 @@ def check(
     """Check the published numbers. Exit 0: agrees. 1: disagrees. 2: cannot tell.
 
     Args:
-        results: Compare this rerun, whole or partial, with the published runs.
-        explain: Show the runs behind a claim, number, table, figure or condition.
+        results: Compare this rerun, whole or partial, with the published runs and verdicts.
+        explain: Show the runs behind a claim, number, table, figure or condition. With
+            --results, they are the rerun's.
         json: Print one JSON object.
     """
     from groklab.verify import checking, lookup, reruns
 
     def report() -> dict[str, Any]:
+        rerun = None if results is None or study.is_published(results) else results
+        if explain is not None and rerun:
+            runs = study.runs(ResultSet.open(rerun))
+            return lookup.explain(explain, study, runs, [f"--results={rerun}"])
         if explain is not None:
-            if results is not None:
-                raise InputError("--explain describes the published runs; leave out --results")
             return lookup.explain(explain, study, study.published())
-        if results is None or study.is_published(results):
-            with _reading():
-                return checking.check(study, study.published_folder)
-        return reruns.check(study, results)
+        with _reading():
+            if rerun:
+                return reruns.check(study, rerun)
+            return checking.check(study, study.published_folder)
 
     return _answer(report, json)
 
@@ -82,11 +85,11 @@ def audit(
     """Retrain the first steps of records. Exit 0: agrees. 1: disagrees. 2: cannot tell.
 
     Args:
-        all: Every record, and not a sample that covers each section, model and optimizer.
+        all: Every portable record, and not a sample that covers each section, model and optimizer.
         results: The records of this results folder, and not the published ones.
         only: Just these runs, or those behind these: 'baseline, seed 0' A3 table.mixers ...
         seed: Draws the sample.
-        steps: Retrain this many; by default 50, or 250 of an MLP.
+        steps: Retrain this many, and on to the next hash of the weights; by default 50.
         jobs: Runs at a time; by default one for each available core.
         json: Print one JSON object.
     """
@@ -103,16 +106,16 @@ def audit(
         if problems := checking.record_faults(found):
             return checking.refusal(problems)
         runs = study.runs(found)
-        chosen = auditing.cases(runs)
+        pool = auditing.cases(runs)
         if only:
-            chosen = auditing.named(chosen, list(chain(*only)), study, runs)
-        elif not all:
-            chosen = auditing.sample(chosen, seed)
-        show = partial(print, file=sys.stderr if json else sys.stdout, flush=True)
-        show(auditing.this_machine())
-        show(f"Retraining the first steps of {len(chosen)} of the records in {found.folder}")
+            pool = auditing.named(pool, list(chain(*only)), study, runs)
         return auditing.audit(
-            runs, chosen, steps, jobs or default_jobs(found.settings.device), show
+            runs,
+            pool,
+            seed=None if all or only else seed,
+            steps=steps or auditing.STEPS,
+            jobs=jobs or default_jobs("cpu"),
+            show=partial(print, file=sys.stderr if json else sys.stdout, flush=True),
         )
 
     return _answer(report, json)

@@ -1,5 +1,6 @@
 """`all`, and the command of an experiment script: train sections, and write their summaries."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -7,12 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from groklab.commands import dry_run, publication
+from groklab.commands.precision import study_precision
 from groklab.config.run_config import Device, Precision
 from groklab.console import say
 from groklab.errors import InputError
 from groklab.execute.backlog import Backlog
 from groklab.execute.runner import choose_workers, run_plan
-from groklab.store.records import Record
+from groklab.machine import available_cores
+from groklab.store.records import Record, load_provenance
 from groklab.study import ResultSet, Runs, Section, Settings, Slot, Study, smoke
 
 
@@ -24,6 +27,8 @@ class Options:
     """At most this many seeds of each condition."""
     only: publication.Names = ()
     """Just the runs behind these conditions, claims or numbers: baseline A3 ..."""
+    budget: float | None = None
+    """Just the runs of as many claims as this machine can decide in so many minutes."""
     smoke: bool = False
     """The same pipeline on tiny tasks, in a minute or two. It reproduces nothing."""
     jobs: int | None = None
@@ -31,9 +36,9 @@ class Options:
     scheduler: str | None = None
     """Train on the Dask cluster at this address."""
     dry_run: bool = False
-    """List the runs, their steps and the time they need on this machine, and write nothing."""
+    """List the runs, or with --budget the claims, and their time on this machine. Write nothing."""
     precision: Precision = "auto"
-    """For the conditions that do not fix their own."""
+    """For the conditions that do not fix their own. auto: as the folder's runs, or the published."""
     device: Device = "cpu"
     """Where to train."""
     snapshots: bool = True
@@ -47,6 +52,12 @@ class Options:
             raise InputError("--seeds must be at least 1")
         if self.publish and (self.smoke or self.results):
             raise InputError("--publish goes with neither --smoke nor --results")
+        if self.budget is not None:
+            if not 0 < self.budget < math.inf:
+                raise InputError("--budget must be a number of minutes above 0")
+            for flag in ("seeds", "only", "smoke", "scheduler", "publish"):
+                if getattr(self, flag):
+                    raise InputError(f"--budget and --{flag} do not go together")
 
     def folder(self, study: Study) -> Path:
         if not self.publish:
@@ -62,18 +73,20 @@ def run_all(study: Study, options: Options) -> int:
     status, folder = train_sections(study, study.sections, options), options.folder(study)
     if status or options.dry_run:
         return status
-    return publication.paper(study, folder) or publication.check_after_training(study, folder)
+    if not options.budget:  # a paper of a few claims would be mostly gaps
+        status = publication.paper(study, folder)
+    return status or publication.check_after_training(study, folder)
 
 
 def train_sections(study: Study, sections: Sequence[Section], options: Options) -> int:
     """Train these sections of the study, and return the exit status."""
+    from groklab.commands.budget import Budget
     from groklab.paper.generated_text import check_names
     from groklab.report.summaries import check_no_summary_is_lost, write_summaries
 
     options.check()
-    folder, precision = options.folder(study), options.precision
-    if options.publish and precision == "auto" and (folder / "set.json").exists():
-        precision = ResultSet.open(folder).settings.precision
+    folder = options.folder(study)
+    precision = study_precision(options.precision, study, folder)
     scheduler = None if options.dry_run else options.scheduler
     workers = choose_workers(options.jobs, scheduler, options.device, options.snapshots)
     with closing(workers):
@@ -83,14 +96,26 @@ def train_sections(study: Study, sections: Sequence[Section], options: Options) 
         if (runs := study.runs(results)).findings:
             check_names(runs)
         check_no_summary_is_lost(runs)
-        wanted = _wanted(study, Runs(results, sections), options)
+        if options.budget:
+            budget = Budget(options.budget, study, sections, results, _cores(workers.capacity))
+            chosen = budget.chosen()
+            if options.dry_run:
+                print(budget.table(chosen), budget.summary(chosen), sep="\n")
+                return 0
+            if not chosen:
+                raise InputError(budget.summary(chosen))
+            ResultSet.create(folder, results.settings)
+            budget.remember(chosen)
+            say(budget.summary(chosen))
+            wanted = budget.wanted(chosen)
+        else:
+            wanted = _wanted(study, Runs(results, sections), options)
+        examples = {} if options.smoke else _published_records(study, sections, wanted)
         backlog = Backlog(
-            lambda: filter(wanted, Runs(results, sections).all_slots()),
-            results,
-            examples=[] if options.smoke else _published_records(study, sections, wanted),
+            lambda: filter(wanted, Runs(results, sections).all_slots()), results, examples.values()
         )
         if options.dry_run:
-            dry_run.show(backlog, workers.capacity)
+            dry_run.show(backlog, _cores(workers.capacity), _seconds_taken(study, examples))
             return 0
         ResultSet.create(folder, results.settings)
         failed = run_plan(backlog, workers)
@@ -115,9 +140,20 @@ def _wanted(study: Study, runs: Runs, options: Options) -> Callable[[Slot], bool
 
 def _published_records(
     study: Study, sections: Sequence[Section], wanted: Callable[[Slot], bool]
-) -> list[Record]:
-    """Those of the wanted runs, which show how long each will take."""
+) -> dict[str, Record]:
+    """Those of the wanted runs, by name. They show how long each will take."""
     if not (study.published_folder / "set.json").exists():
-        return []
+        return {}
     slots = filter(wanted, Runs(study.published_set, sections).all_slots())
-    return [record for slot in slots if (record := study.published_set.record(slot))]
+    return {slot.name: record for slot in slots if (record := study.published_set.record(slot))}
+
+
+def _seconds_taken(study: Study, published: dict[str, Record]) -> dict[str, float]:
+    folders = {
+        name: study.published_set.run_folder(r.config.run_id) for name, r in published.items()
+    }
+    return {name: load_provenance(run).get("cpu_seconds", 0) for name, run in folders.items()}
+
+
+def _cores(jobs: int) -> int:
+    return min(jobs, available_cores())

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from tabulate import tabulate
 from tyro.conf import Suppress
 
+from groklab.commands.precision import study_precision
 from groklab.config.run_config import Device, Precision, RunConfig
 from groklab.console import say
 from groklab.machine import check_device, resolve_precision
@@ -95,13 +96,13 @@ def quick(
 
     Args:
         out: A results folder, which `check --results` can compare with the published one.
-        precision: Of matrix products. auto takes bf16 where the hardware has it natively.
+        precision: Of matrix products. auto: as the runs in --out, or else the published ones.
         device: Where to train.
     """
     assert study.headline  # a study without one is not offered this command
     condition, reported = study.headline
     check_device(device)
-    settings = Settings(resolve_precision(precision, device), device)
+    settings = Settings(resolve_precision(study_precision(precision, study, out), device), device)
     results = ResultSet.create(study.writable(out), settings)
     slot = results.slots(condition)[0]
     record = _train_and_draw(slot.config, results.run_folder(slot.run_id), out / "curves.png")

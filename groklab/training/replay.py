@@ -21,6 +21,11 @@ CHECKED_STEPS = 10  # and on to the next evaluation
 OF_LOSS, OF_FALL = 0.005, 0.1
 
 
+def is_portable_here(config: RunConfig) -> bool:
+    """Whether this machine would train `config` with the portable arithmetic."""
+    return config.device == "cpu" and config.fused and not config.has_own_code
+
+
 def replay(config: RunConfig, steps: int, disturb: int = 0) -> dict[str, Any]:
     """The record's tables up to `steps`, or up to where the run diverges or stops.
 

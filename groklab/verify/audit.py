@@ -1,4 +1,4 @@
-"""Do the records come from this code? Retrain their first steps, and compare."""
+"""Do the records come from this code? Retrain their first steps, and compare the bits."""
 
 import random
 import re
@@ -11,15 +11,25 @@ from typing import Any, NamedTuple
 from groklab.config.run_config import RunConfig
 from groklab.errors import InputError, WorkerLost
 from groklab.execute.workers import LocalWorkers
-from groklab.machine import resolve_precision
-from groklab.store.provenance import environment
+from groklab.store.provenance import environment, is_portable
 from groklab.store.records import RECORD, Record
 from groklab.study import Runs, Study
-from groklab.verify import first_steps
-from groklab.verify.first_steps import IDENTICAL, OUTSIDE, UNSURE, WITHIN, Judgement
+from groklab.verify.bookmark import Bookmark
 from groklab.verify.lookup import explain
+from groklab.verify.parting import DIFFERS, IDENTICAL, parting
 
-SAMPLE = 48
+SAMPLE, STEPS = 48, 50
+# Why a record is passed over.
+OLD, PYTORCH, BRANCH = "old arithmetic", "PyTorch's arithmetic", "branch"
+PASSED_OVER = {
+    OLD: "Records of the old arithmetic that are left",
+    PYTORCH: "Records that use PyTorch's arithmetic by design",
+    BRANCH: "Records that go on from another run's weights",
+}
+CANNOT_HERE = (
+    "this machine cannot do the portable arithmetic, which needs a C compiler (GCC or Clang), "
+    "so it cannot tell whether this code gives the records"
+)
 # The same code runs whatever these fields are, so a sample need not cover them.
 ANY_VALUE = ("seed", "split_seed", "init_seed", "steps", "stop_factor", "stop_margin")
 WORD = re.compile("[A-Za-z_]{3,}")
@@ -34,6 +44,12 @@ class Case(NamedTuple):
     record: Record
 
 
+class Judgement(NamedTuple):
+    status: str
+    step: int  # the last that was compared, or the first that differs
+    detail: str
+
+
 def cases(runs: Runs) -> list[Case]:
     """Every record in the folder, whether or not the study plans it."""
     found: dict[str, Case] = {}
@@ -46,6 +62,16 @@ def cases(runs: Runs) -> list[Case]:
         record = runs.results.load(path.parent)
         found.setdefault(path.parent.name, Case(path.parent.name, (), record.config, record))
     return list(found.values())
+
+
+def passed_over(case: Case, runs: Runs) -> str | None:
+    """Why this record's bits cannot be had again on every machine. None if they can."""
+    config, provenance = case.config, runs.provenance(case.record)
+    if config.device != "cpu" or not config.fused or config.has_own_code:
+        return PYTORCH
+    if not is_portable(provenance):
+        return PYTORCH if "arithmetic" in provenance else OLD
+    return BRANCH if config.parent else None
 
 
 def settings(case: Case) -> set[Any]:
@@ -99,37 +125,32 @@ def named(every: Sequence[Case], names: Sequence[str], study: Study, runs: Runs)
 def this_machine() -> str:
     """A line that describes this machine as a run's provenance does."""
     here = environment("cpu")
-    return (
-        f"This machine: cpu {here['cpu']}, cpu_kernels {here['cpu_kernels']}, torch {here['torch']}. "
-        f"New runs take precision {resolve_precision('auto', 'cpu')}."
-    )
+    return "This machine: " + ", ".join(f"{k} {here[k]}" for k in ("cpu", "cpu_kernels", "torch"))
 
 
-def retrain(config: RunConfig, record: Record, steps: int | None = None) -> Judgement:
-    """Train a record's first steps again, in its own precision, and judge them."""
-    from groklab.training.replay import replay  # `check` needs no PyTorch until it retrains
+def require_portable_arithmetic(chosen: Sequence[Case]) -> None:
+    """Without it an honest record would differ, so nothing may be compared."""
+    from groklab.training.replay import is_portable_here  # `check` needs no PyTorch until here
 
-    if config.parent:
-        return Judgement(UNSURE, 0, "it goes on from another run's weights")
-    for _, plugin in config.plugins:
-        try:
-            plugin.load()
-        except InputError:
-            return Judgement(UNSURE, 0, f"the study does not supply its plug-in {plugin.label}")
-    last = first_steps.horizon(config, steps)
-    if record.summary["status"] == "finished":
-        last = min(last, record.summary["steps"])
-    ours = replay(config, last)
-
-    def again(disturbance: int) -> first_steps.Pages:
-        return replay(config, last, disturbance) if disturbance else ours
-
-    return first_steps.judge(record.content, ours, last, first_steps.coarsest(config), again)
+    if not all(is_portable_here(case.config) for case in chosen):
+        raise InputError(CANNOT_HERE)
 
 
-def judgements(
-    chosen: Sequence[Case], steps: int | None, jobs: int
-) -> Iterator[tuple[Case, Judgement]]:
+def retrain(config: RunConfig, record: Record, steps: int = STEPS) -> Judgement:
+    """Train a portable record's first steps again, on to its next hash, and compare all it logged."""
+    from groklab.training.replay import replay
+
+    last = min((step for step in record.hashes if step >= steps), default=record.summary["steps"])
+    if found := parting(record.content, replay(config, last), last):
+        return Judgement(DIFFERS, found.step, str(found))
+    return _identical(last)
+
+
+def _identical(step: int) -> Judgement:
+    return Judgement(IDENTICAL, step, f"to step {step:,}")
+
+
+def judgements(chosen: Sequence[Case], steps: int, jobs: int) -> Iterator[tuple[Case, Judgement]]:
     """Retrain the chosen runs, `jobs` at a time, and yield each as it finishes."""
     if min(jobs, len(chosen)) == 1:
         yield from ((case, retrain(case.config, case.record, steps)) for case in chosen)
@@ -150,38 +171,80 @@ def judgements(
                     ) from None
 
 
+def _resumed_judgements(
+    chosen: Sequence[Case], steps: int, jobs: int, show: Callable[[str], None]
+) -> Iterator[tuple[Case, Judgement]]:
+    """As `judgements`, without retraining what this very audit had done when it was stopped."""
+    here = {k: v for k, v in environment("cpu").items() if k not in ("utc", "commit", "dirty")}
+    bookmark = Bookmark([here, steps, [case.record.sha256 for case in chosen]])
+    left = [case for case in chosen if case.record.sha256 not in bookmark.identical]
+    if len(left) < len(chosen):
+        show(f"Going on from where it was stopped: {len(chosen) - len(left)} were identical")
+    for case in chosen:
+        if case.record.sha256 in bookmark.identical:
+            yield case, _identical(bookmark.identical[case.record.sha256])
+    for case, judgement in judgements(left, steps, jobs):
+        if judgement.status == IDENTICAL:
+            bookmark.add(case.record.sha256, judgement.step)
+        show(f"{judgement.status:<10} {case.name}: {judgement.detail}")
+        yield case, judgement
+    bookmark.remove()
+
+
 def audit(
     runs: Runs,
-    chosen: Sequence[Case],
-    steps: int | None,
+    pool: Sequence[Case],
+    seed: int | None,
+    steps: int,
     jobs: int,
     show: Callable[[str], None],
 ) -> dict[str, Any]:
-    """Retrain the chosen runs, and report. `show` is given each run's line as soon as it is known."""
+    """Retrain the pool's portable records, or with a `seed` a sample of them, and report.
+
+    `show` is given each run's line as soon as it is known.
+    """
+    reasons = [passed_over(case, runs) for case in pool]
+    chosen = [case for case, reason in zip(pool, reasons, strict=True) if not reason]
     rows = []
-    for case, judgement in judgements(chosen, steps, jobs):
-        show(f"{judgement.status:<18} {case.name}: {judgement.detail}")
-        path = runs.results.run_folder(case.record.config.run_id) / RECORD
-        rows.append({"run": case.name, "file": str(path), **judgement._asdict()})
+    if chosen := chosen if seed is None else sample(chosen, seed):
+        show(this_machine())
+        require_portable_arithmetic(chosen)
+        show(f"Retraining the first steps of {len(chosen)} of the records in {runs.results.folder}")
+        for case, judgement in _resumed_judgements(chosen, steps, jobs, show):
+            path = runs.results.run_folder(case.record.config.run_id) / RECORD
+            rows.append({"run": case.name, "file": str(path), **judgement._asdict()})
     rows.sort(key=lambda row: row["run"])
+    return _report(rows, {why: reasons.count(why) for why in PASSED_OVER}, len(cases(runs)))
+
+
+def _report(rows: list[dict[str, Any]], passed: dict[str, int], records: int) -> dict[str, Any]:
     counts = Counter(row["status"] for row in rows)
-    totals = {status: counts[status] for status in (IDENTICAL, WITHIN, OUTSIDE, UNSURE)}
     problems = [
         f"{row['file']} is not what this code trains: {row['detail']}"
         for row in rows
-        if row["status"] == OUTSIDE
+        if row["status"] == DIFFERS
     ]
-    reached = sorted(row["step"] for row in rows if row["status"] in (IDENTICAL, WITHIN))
-    status = 1 if problems else 0 if reached else 2
-    lines = [f"DISAGREES {problem}" for problem in problems]
-    if not status:
+    lines = [f"{PASSED_OVER[why]}: {n:,}. They are passed over." for why, n in passed.items() if n]
+    if problems:
+        lines += [f"DISAGREES {problem}" for problem in problems]
+        lines.append(f"DISAGREES: {counts[IDENTICAL]} identical, {counts[DIFFERS]} not")
+    elif rows:
+        reached = sorted(row["step"] for row in rows)
         span = " to ".join(f"{step:,}" for step in dict.fromkeys((reached[0], reached[-1])))
         lines += [
             f"Proves that this code, from these configs, gives the first {span} steps of "
-            f"{len(reached)} records.",
+            f"{len(rows)} records, bit for bit.",
             "Does not prove their later steps, where grokking happens, nor anything of the other "
-            f"{len(cases(runs)) - len(reached)}. Only a rerun does.",
+            f"{records - len(rows):,}. Only a rerun does.",
+            f"OK: {len(rows)} identical",
         ]
-    tally = ", ".join(f"{n} {name}" for name, n in totals.items())
-    lines.append(f"{('OK', 'DISAGREES', 'CANNOT TELL')[status]}: {tally}")
-    return {"exit": status, "counts": totals, "runs": rows, "problems": problems, "lines": lines}
+    else:
+        lines.append("CANNOT TELL: none of these records can be retrained bit for bit")
+    return {
+        "exit": 1 if problems else 0 if rows else 2,
+        "counts": {status: counts[status] for status in (IDENTICAL, DIFFERS)},
+        "passed_over": passed,
+        "runs": rows,
+        "problems": problems,
+        "lines": lines,
+    }

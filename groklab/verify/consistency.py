@@ -1,6 +1,7 @@
 """What must hold within any record that training wrote, whatever its hash says."""
 
 import math
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,13 +20,14 @@ def impossibilities(record: Record) -> Iterator[str]:
     if uneven := list(_uneven_columns(record)):
         yield from uneven
         return
-    for rule in (_sizes, _schedule, _scores, _spectra, _norms):
+    for rule in (_sizes, _schedule, _scores, _spectra, _norms, _hashes):
         yield from rule(record)
 
 
 def _uneven_columns(record: Record) -> Iterator[str]:
-    for page in ("curves", "probes", "spectrum", "ablations"):
-        columns = record[page] or {}
+    pages = {"hashes": None} | record.content  # old records have none
+    for page in ("curves", "probes", "spectrum", "ablations", "hashes"):
+        columns = pages[page] or {}
         for name in sorted(columns.keys() - {"labels", "dims", "irreps"}):
             if (found := len(columns[name])) != (steps := len(columns["step"])):
                 yield f"{page}/{name} has {found} entries for {steps} steps"
@@ -110,3 +112,18 @@ def _norms(record: Record) -> Iterator[str]:
     if len(wrong := np.flatnonzero(abs(parts - total) > 2 * DIGITS * total)):
         i = wrong[0]
         yield f"at step {probes['step'][i]}, norm_total is {total[i]:g}, but its parts give {parts[i]:.4g}"
+
+
+def _hashes(record: Record) -> Iterator[str]:
+    if not (table := record.content.get("hashes")):
+        return
+    steps, summary = table["step"], record.summary
+    if steps != sorted(set(steps)) or not 0 <= steps[0] <= steps[-1] <= summary["steps"]:
+        yield f"hashes/step does not rise within the run's {summary['steps']} steps"
+    if wrong := [h for h in table["weights"] if not re.fullmatch("[0-9a-f]{12}", str(h))]:
+        yield f"hashes/weights has {wrong[0]!r}, which is not twelve hex digits"
+    if not record.config.parent:
+        # A run that was resumed from an old checkpoint has none before that.
+        due = {*record["probes"].get("step", ()), summary["t_grok"]} - {None, *steps}
+        if missing := [step for step in due if step > steps[0]]:
+            yield f"hashes has none for step {min(missing)}"

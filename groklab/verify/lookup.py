@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -60,8 +60,11 @@ class _WatchedRuns(Runs):
         return slot.run_id in self.watched and bool(self.watched[slot.run_id].pages_read)
 
 
-def explain(name: str, study: Study, runs: Runs) -> dict[str, Any]:
-    """Work the named thing out afresh, and list the runs whose results that read."""
+def explain(name: str, study: Study, runs: Runs, flags: Sequence[str] = ()) -> dict[str, Any]:
+    """Work the named thing out afresh, and list the runs whose results that read.
+
+    `flags` go into the command that retrains them.
+    """
     facts = _subject(name, study, runs)(watched := _WatchedRuns(runs))
     asked = list(watched.asked.values())
     # A count of runs reads none of them, and rests on all.
@@ -83,7 +86,7 @@ def explain(name: str, study: Study, runs: Runs) -> dict[str, Any]:
         lines.append(f"  {slot.name} ({slot.run_id}): {events}")
     if unread:
         lines.append(f"It reads no result of {unread} other runs of the conditions it names.")
-    if command := _command(runs, conditions, slots):
+    if command := _command(runs, conditions, slots, flags):
         lines.append(f"retrain: {command}")
     if not all(map(runs.finished, conditions)):
         lines.append("It stops at the first condition with no run, and may need others after that.")
@@ -91,10 +94,12 @@ def explain(name: str, study: Study, runs: Runs) -> dict[str, Any]:
     return {"exit": 0, "name": name, **facts, **found, "lines": lines}
 
 
-def _command(runs: Runs, conditions: list[str], slots: list[Slot]) -> str | None:
+def _command(
+    runs: Runs, conditions: list[str], slots: list[Slot], flags: Sequence[str]
+) -> str | None:
     if not conditions:
         return None
-    words, seeds = ["groklab", "all"], max(slot.rank for slot in slots) + 1
+    words, seeds = ["groklab", "all", *flags], max(slot.rank for slot in slots) + 1
     if any(len(runs.slots[name]) > seeds for name in conditions):
         words += ["--seeds", str(seeds)]
     if any(name.startswith("-") for name in conditions):  # which would be taken for a flag
