@@ -6,6 +6,7 @@ from pathlib import Path
 from conftest import tiny
 
 from analysis.markers import grid
+from groklab.files import write_json
 from groklab.report import measures
 from groklab.report.findings import Findings
 from groklab.store.records import Record, load_provenance, save_run, summarise
@@ -77,3 +78,14 @@ def republish(small, record, change):
 def change_the_rate(monkeypatch, factor):
     honest = optim.lr_factor
     monkeypatch.setattr(optim, "lr_factor", lambda *arguments: factor * honest(*arguments))
+
+
+def set_provenance(folder, **changes):
+    """Change one run's provenance. None removes a key."""
+    provenance = load_provenance(folder) | changes
+    write_json(folder / "provenance.json", {k: v for k, v in provenance.items() if v is not None})
+
+
+def mark_portable(results):
+    for folder in Path(results).glob("runs/*"):
+        set_provenance(folder, arithmetic="portable")

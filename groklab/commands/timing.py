@@ -19,7 +19,8 @@ from groklab.execute.estimates import work_of_a_step
 from groklab.execute.workers import LocalWorkers
 
 TIMING_SECONDS = 15.0  # in all, unless not even one kind is timed by then
-STEPPING_SECONDS = 0.3  # for each kind
+STEPPING_SECONDS = 0.5  # for each kind
+ABLATION = 8  # evaluations: four sets of irreps, each kept and dropped
 # Runs that agree in these fields, and in their plug-ins, do the same work at another size.
 KIND = ("model", "layers", "optimizer", "muon_scope", "precision", "fused", "loss", "sampler")
 
@@ -48,10 +49,11 @@ class Pace(NamedTuple):
 
         config, steps = job.config, job.steps
         snapshots = sum(step <= steps for step in snapshot_steps(config))
+        traced = snapshots if config.trace_ablations else 0
         measuring = (
-            self.evaluation * steps / config.eval_every
+            self.evaluation * (steps / config.eval_every + ABLATION * traced)
             + self.probe * steps / config.probe_every
-            + self.ends * (snapshots if config.trace_ablations else 1)
+            + self.ends
         )
         return (
             self.step * steps * work_of_a_step(config) / work_of_a_step(self.config)

@@ -11,10 +11,12 @@ from matplotlib.figure import Figure
 import groklab
 from analysis import gdn_hybrid
 from groklab import catalog
+from groklab.commands import budget
 from groklab.paper.generated_text import GeneratedText
-from groklab.report import measures, plotting
+from groklab.report import ledger, measures, plotting
+from groklab.report.fragility import Trial
 from groklab.study import ResultSet
-from groklab.verify import audit
+from groklab.verify import audit, verdicts
 
 
 def test_every_gdn_that_groks_flat_is_continued_well_past_it():
@@ -134,11 +136,24 @@ def test_a_sample_covers_every_section_model_and_optimizer():
 
 
 def test_published_runs_start_as_this_code_trains_them(cli):
-    """One of each model, among them a record from each kind of CPU."""
-    names = ["baseline, seed 0", "Muon 0.05, decay 0.1, seed 0", "MLP sgd 3, decay 0.0001, seed 42"]
-    status, output = cli("audit", "--jobs", 1, "--steps", 25, "--only", *names)
-    assert status == 0 and "0 outside tolerance, 0 cannot tell" in output
-    assert "steps of 3 records" in output and "Does not prove their later steps" in output
+    """One portable run of each optimizer, with each built-in model."""
+    runs = catalog.published()
+    portable = [case for case in audit.cases(runs) if not audit.passed_over(case, runs)]
+    kinds = {(c.config.model, c.config.optimizer): c for c in portable if not c.config.plugins}
+    if not kinds:
+        pytest.skip("no published run is portable yet")
+    names = [case.config.run_id for case in kinds.values()]
+    status, output = cli("audit", "--jobs", 1, "--steps", 1, "--only", *names)
+    assert status == 0 and f"OK: {len(names)} identical" in output
+
+
+def test_the_runs_behind_a_claim_are_enough_to_plan_and_to_decide_it():
+    whole = catalog.published()
+    for claim in (c for c in ledger.claims(whole) if c.part in budget.WORTH):
+        behind = verdicts.runs_behind(claim, whole)
+        part = catalog.shipped().runs(Part(whole.results, {slot.run_id for slot in behind}))
+        assert all(part.run_named(slot.name) for slot in behind), claim.id
+        assert not behind or Trial(part).run(claim.run) == Trial(whole).run(claim.run), claim.id
 
 
 def test_a_claims_command_retrains_its_runs_and_no_others(cli):

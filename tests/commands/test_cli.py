@@ -8,10 +8,10 @@ import pytest
 import torch
 from conftest import ROOT, flags, records_in, shell, tiny
 
-from groklab import catalog, machine
+from groklab import catalog, train
 from groklab.cli import run_study
-from groklab.commands import sections
-from groklab.study import Condition, ResultSet, Section, Settings, Study
+from groklab.commands import sections, single
+from groklab.study import Condition, Headline, ResultSet, Section, Settings, Study
 
 NO_CUDA = pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA is present")
 
@@ -28,8 +28,7 @@ def test_train_says_why_there_is_no_spectrum(cli):
     assert status == 0 and "not a group: 0·0 is undefined" in output
 
 
-def test_publishing_continues_the_published_set_on_a_cpu_without_bf16(cli, monkeypatch):
-    monkeypatch.setattr(machine, "has_native_bf16", lambda: False)
+def test_publishing_continues_the_published_set_in_its_precision(cli):
     status, output = cli("all", "--publish", "--dry-run", "--only", "baseline")
     assert status == 0 and "0 of 10 runs are left" in output
 
@@ -72,6 +71,9 @@ def test_quick_prints_its_numbers_beside_the_reported_ones(cli, monkeypatch):
         pytest.param("train --device cuda", "no CUDA device", marks=NO_CUDA),
         pytest.param("all --device cuda --precision fp32", "no CUDA device", marks=NO_CUDA),
         ("all --jobs 0", "at least 1"),
+        ("all --budget 0", "above 0"),
+        ("all --budget nan", "above 0"),
+        ("all --budget 5 --only A3", "--budget and --only do not go together"),
         ("all --only basline", "Did you mean 'baseline'"),
         ("all --publish --smoke", "--publish"),
         (["all", "--results", catalog.PUBLISHED], "published"),
@@ -145,3 +147,25 @@ def test_names_that_start_with_a_dash_survive_the_printed_command(tmp_path, caps
     assert run_study(study, [*command, "--only=-b", "--dry-run"]) == 0
     output = capsys.readouterr().out
     assert "-a, seed 0" in output and "-b, seed 0" in output and "2 of 2 runs" in output
+
+
+@pytest.mark.parametrize("command", ["quick", "all"])
+@pytest.mark.parametrize(
+    ("folder", "published", "expected"),
+    [(None, None, "fp32"), (None, "bf16", "bf16"), ("fp32", "bf16", "fp32")],
+)
+def test_auto_takes_the_folders_precision_and_then_the_published(
+    tmp_path, command, folder, published, expected
+):
+    condition, out = Condition("a", tiny(precision="auto"), [0]), tmp_path / "out"
+    section = Section("s", "?", [condition])
+    study = Study(tmp_path, [section], headline=Headline(condition, {}))
+    for path, precision in ((out, folder), (study.published_folder, published)):
+        if precision:
+            ResultSet.create(path, Settings(precision))
+    train(config := tiny(precision=expected), out / "runs" / config.run_id)
+    if command == "quick":
+        single.quick(study, out)
+    else:
+        sections.train_sections(study, [section], sections.Options(out, jobs=1))
+    assert list(records_in(out)) == [config.run_id]

@@ -11,7 +11,7 @@ import groklab
 
 FLAGS = {
     "quick": "out precision device",
-    "all": "results seeds only smoke jobs scheduler dry-run precision device snapshots "
+    "all": "results seeds only budget smoke jobs scheduler dry-run precision device snapshots "
     "no-snapshots publish",
     "paper": "results",
     "check": "results explain json",

@@ -8,7 +8,7 @@ import pytest
 from conftest import tiny
 
 from groklab import Record, RunConfig, console
-from groklab.commands import dry_run
+from groklab.commands import dry_run, timing
 from groklab.execute import runner
 from groklab.execute.backlog import Backlog
 from groklab.execute.estimates import End, LikeRuns
@@ -107,11 +107,14 @@ def test_the_time_is_an_upper_limit_until_a_like_run_has_ended(has_example, tmp_
 
 
 def test_a_dry_run_shares_the_timed_work_among_the_cores(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(dry_run, "seconds_a_step", lambda config: 0.01)
-    monkeypatch.setattr(dry_run, "available_cores", lambda: 64)
+    monkeypatch.setattr(timing, "time_kinds", lambda c, _: [timing.Pace(c[0], 0.01, 0, 0, 0, 0)])
     results, config = ResultSet(tmp_path, Settings("fp32")), tiny(steps=9000)
     slots = results.slots(Condition("a", config, range(4)))
-    for jobs, words in ((2, "60 seconds on this machine, 2 at"), (64, "30 seconds on this")):
-        dry_run.show(Backlog(lambda: slots, results, [ended(config, 3000)]), jobs)
+    for cores, words in (
+        (2, "60 seconds on this machine, 2 at"),
+        (3, "60 sec"),
+        (64, "30 seconds on this"),
+    ):
+        dry_run.show(Backlog(lambda: slots, results, [ended(config, 3000)]), cores, {})
         output = capsys.readouterr().out
         assert "4 of 4 runs are left: about 12,000 steps" in output and words in output

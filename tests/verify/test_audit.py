@@ -1,4 +1,4 @@
-"""`audit` on a small study, and the tolerance on a run's first steps."""
+"""`audit` on a small study."""
 
 import json
 from dataclasses import replace
@@ -6,12 +6,12 @@ from dataclasses import replace
 import publication
 import pytest
 from conftest import tiny
-from publication import change_the_rate, republish
+from publication import change_the_rate, republish, set_provenance
 
 from groklab import Record, train
 from groklab.study import ResultSet, Settings
-from groklab.training.replay import replay
-from groklab.verify import audit, first_steps
+from groklab.training import replay
+from groklab.verify import audit
 
 CONFIG = replace(publication.ADAMW.config, precision="fp32")
 
@@ -27,12 +27,13 @@ def test_workers_find_the_records_identical_and_say_what_that_proves(small):
     assert "the first 50 steps of 4 records" in output and "Does not prove their later" in output
 
 
-@pytest.mark.parametrize("factor", [2, 1.1])
+@pytest.mark.parametrize("factor", [2, 1 + 1e-6])
 def test_a_rate_changed_in_the_code_names_every_record(small, monkeypatch, factor):
     change_the_rate(monkeypatch, factor)
     status, report = audited(small)
     files = {str(small.folder(record) / "record.json") for record in small.runs.distinct()}
     assert status == 1 and {problem.split(" is not")[0] for problem in report["problems"]} == files
+    assert all("had parted by step 10, in the weights" in p for p in report["problems"])
 
 
 def test_another_seeds_curves_are_found_and_a_late_edit_only_with_more_steps(small):
@@ -41,7 +42,7 @@ def test_another_seeds_curves_are_found_and_a_late_edit_only_with_more_steps(sma
     republish(small, second, lambda c: c["curves"]["train_loss"].__setitem__(-1, 2.2))
     for flags, names in (((), ["0"]), (("--steps", 60), ["0", "1"])):
         status, report = audited(small, *flags)
-        wrong = [run["run"][-1] for run in report["runs"] if run["status"] == "outside tolerance"]
+        wrong = [run["run"][-1] for run in report["runs"] if run["status"] == "differs"]
         assert (status, wrong) == (1, names)
 
 
@@ -64,11 +65,19 @@ def test_any_kind_of_run_is_retrained_as_it_was_trained(changes):
 
 def test_a_probe_that_now_gives_other_values_is_found_although_training_is_the_same():
     record = train(config := replace(CONFIG, probes=("agreement",)))
-    for shift, status in ((0.001, "within tolerance"), (0.1, "outside tolerance")):
-        probes = record["probes"] | {
-            "agreement": [v + shift for v in record["probes"]["agreement"]]
-        }
-        assert audit.retrain(config, Record(record.content | {"probes": probes})).status == status
+    values = [*record["probes"]["agreement"]]
+    values[1] += 1e-4
+    edited = Record(record.content | {"probes": record["probes"] | {"agreement": values}})
+    found = audit.retrain(config, edited)
+    assert found[:2] == ("differs", 30) and found.detail.endswith("in probes/agreement")
+
+
+def test_a_record_that_lacks_a_hash_or_all_of_them_differs():
+    record = train(CONFIG)
+    for kept, step in ((slice(0), 0), (slice(2), 20)):
+        hashes = {name: column[kept] for name, column in record["hashes"].items()}
+        found = audit.retrain(CONFIG, Record(record.content | {"hashes": hashes}))
+        assert found[:2] == ("differs", step)
 
 
 def test_a_new_setting_is_sampled_without_being_known():
@@ -86,60 +95,62 @@ def test_a_new_setting_is_sampled_without_being_known():
         assert [case.name for case in audit.sample(plain + rare, seed, 2)] == ["rare"] * 4
 
 
-def judged(config, theirs):
-    ours = replay(config, 50)
-    return first_steps.judge(theirs, ours, 50, "fp32", lambda n: replay(config, 50, n))
+def test_records_that_are_not_portable_are_counted_and_never_accused(small, monkeypatch):
+    first, second, third = map(small.folder, small.runs["adamw"])
+    for folder, arithmetic in ((first, None), (second, None), (third, "pytorch")):
+        set_provenance(folder, arithmetic=arithmetic)
+    status, report = audited(small)
+    assert (status, [run["run"] for run in report["runs"]]) == (0, ["sgd, seed 0"])
+    assert "old arithmetic that are left: 2" in report["lines"][0]
+    assert "PyTorch's arithmetic by design: 1" in report["lines"][1]
+    change_the_rate(monkeypatch, 2)
+    status, output = small("audit", "--jobs", 1, "--only", "adamw")
+    assert status == 2 and "CANNOT TELL" in output and "DISAGREES" not in output
 
 
-def test_other_last_bits_are_within_tolerance_unless_the_run_is_chaotic():
-    calm = replace(CONFIG, precision="bf16")
-    ours, disturbed = replay(calm, 50), replay(calm, 50, disturb=True)
-    found = first_steps.judge(ours, disturbed, 50, "bf16", lambda n: disturbed if n else ours)
-    assert found.status == "within tolerance"
-    wild = replace(calm, lr=1, weight_decay=0, eval_every=25)
-    found = judged(wild, replay(replace(wild, lr=1.0001), 50))
-    assert found.status == "cannot tell" and "chaotic by step 25" in found.detail
-    assert judged(wild, replay(replace(wild, seed=1), 50))[:2] == ("outside tolerance", 0)
+def test_a_machine_without_the_portable_arithmetic_cannot_tell(small, monkeypatch):
+    monkeypatch.setattr(replay, "is_portable_here", lambda config: False)
+    change_the_rate(monkeypatch, 1 + 1e-6)  # as PyTorch's rounding would
+    status, output = small("audit", "--jobs", 1)
+    assert status == 2 and "cannot do the portable arithmetic" in output
+    assert "DISAGREES" not in output
 
 
-def test_a_run_that_barely_moves_tells_nothing_and_one_that_ends_early_differs():
-    still = replace(CONFIG, optimizer="sgd", lr=5e-6, weight_decay=0)
-    assert "moved too little" in judged(still, replay(replace(still, lr=5.5e-6), 50)).detail
-    found = judged(CONFIG, replay(CONFIG, 20))
-    assert (found.status, found.detail) == ("outside tolerance", "one ends before step 30")
+@pytest.fixture
+def stopped(small, monkeypatch, tmp_path):
+    """An audit is stopped in its third run. This audits again: (exit status, runs retrained)."""
+    honest, calls = audit.retrain, []
+
+    def retrain(*arguments):
+        calls.append(arguments)
+        if len(calls) == 3:
+            raise KeyboardInterrupt
+        return honest(*arguments)
+
+    def again(*flags):
+        before = len(calls)
+        status, report = audited(small, "--all", *flags)
+        assert len(report["runs"]) == 4
+        return status, len(calls) - before
+
+    monkeypatch.setattr(audit, "retrain", retrain)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    assert small("audit", "--jobs", 1, "--all")[0] == 130
+    return again
 
 
-def test_a_count_that_a_disturbance_leaves_alone_by_luck_takes_the_other_sides_noise():
-    def log(train, test):
-        curves = {"step": [0, 100], "train_correct": [26, train], "test_correct": [77, test]}
-        return {"data": {}, "curves": curves, "spectrum": None, "probes": {}}
-
-    def status(test):
-        again = ours, log(1861, 25)
-        return first_steps.judge(ours, log(1849, test), 100, "fp32", lambda n: again[n > 0]).status
-
-    ours = log(1848, 26)
-    assert (status(31), status(90)) == ("within tolerance", "outside tolerance")
+def test_a_stopped_audit_goes_on_and_a_finished_one_starts_afresh(stopped):
+    assert [stopped(), stopped()] == [(0, 2), (0, 4)]
 
 
-@pytest.mark.parametrize(
-    ("theirs", "rare", "status"),
-    [
-        (4.246, 4.222, "cannot tell"),
-        (4.246, 4.235, "outside tolerance"),
-        (4.3, 4.1, "outside tolerance"),  # no near miss
-    ],
-)
-def test_a_near_miss_that_a_further_disturbance_explains_cannot_be_told(theirs, rare, status):
-    def log(loss):
-        curves = {"step": [0, 50], "train_loss": [4.604, loss]}
-        return {"data": {}, "curves": curves, "spectrum": None, "probes": {}}
-
-    def again(n):
-        return log({0: 4.232, 4: rare}.get(n, 4.234))
-
-    found = first_steps.judge(log(theirs), again(0), 50, "bf16", again)
-    assert found[:2] == (status, 50)
+def test_nothing_is_reused_for_other_steps_code_or_records(small, stopped, monkeypatch):
+    assert stopped("--steps", 60) == (0, 4)
+    with monkeypatch.context() as other:
+        other.setattr("groklab.store.provenance.code_hash", lambda: "other")
+        assert stopped() == (0, 4)
+    first = small.runs.first("adamw")
+    republish(small, first, lambda c: c["hashes"]["weights"].__setitem__(1, "0" * 12))
+    assert stopped() == (1, 4)
 
 
 def own_loss(logits, answers):
@@ -150,8 +161,9 @@ def test_a_folder_whose_plug_ins_are_only_named_cannot_be_told(small, tmp_path):
     results, config = ResultSet.create(tmp_path / "own", Settings("fp32")), tiny(loss=own_loss)
     train(config, results.run_folder(config.run_id))
     status, report = audited(small, "--results", results.folder)
-    assert status == 2 and "does not supply its plug-in own_loss" in report["runs"][0]["detail"]
+    assert status == 2 and report["passed_over"]["PyTorch's arithmetic"] == 1
     train(tiny(), results.run_folder(tiny().run_id))
+    publication.mark_portable(results.folder)
     assert audited(small, "--results", results.folder)[0] == 0
 
 

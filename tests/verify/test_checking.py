@@ -163,6 +163,10 @@ FORGERIES = {
     "it must at 60": lambda c: c["summary"].update(steps=50),
     "its config gives (60, 40)": lambda c: c["data"].update(test=39),
     "but its parts give": lambda c: c["probes"]["norm_total"].__setitem__(1, 1.0),
+    "hashes/weights has 6 entries": lambda c: c["hashes"]["weights"].pop(),
+    "hashes/step does not rise": lambda c: c["hashes"]["step"].reverse(),
+    "not twelve hex digits": lambda c: c["hashes"]["weights"].__setitem__(1, "abc"),
+    "hashes has none for step 60": lambda c: [column.pop() for column in c["hashes"].values()],
     "lacks a part": lambda c: c.pop("probes"),
     "has the config of run": lambda c: c["config"].update(lr=0.5),
 }

@@ -1,124 +1,159 @@
 """`check --results`: a rerun against the published runs."""
 
+import copy
 import json
 import shutil
-from dataclasses import replace
+import sys
 
 import publication
 import pytest
-from conftest import tiny
+from conftest import shell
+from publication import set_provenance
 
-from groklab import Record, catalog, train
-from groklab.store.records import load_provenance, save_run, summarise
+from groklab import Record, catalog
+from groklab.files import write_json
+from groklab.report.fragility import threshold
+from groklab.report.ledger import Claim
+from groklab.store.records import load_provenance, load_record, save_run
 from groklab.study import ResultSet, Settings
-from groklab.verify import reruns
 
-BASELINE = catalog.published().first("baseline")
-RUN = f"runs/{BASELINE.config.run_id}"
-CONFIG = replace(publication.ADAMW.config, precision="fp32")
-LATER = {"utc": "2030-01-01T00:00:00+00:00"}
+LATER = "2030-01-01T00:00:00+00:00"
 
 
-def test_a_sound_record_in_another_runs_folder_cannot_be_judged(tmp_path, cli):
-    other = catalog.published().first("decay 0").config.run_id
-    shutil.copy(catalog.PUBLISHED / "set.json", tmp_path)
-    save_run(tmp_path / "runs" / other, BASELINE, {})
-    status, output = cli("check", "--results", tmp_path)
-    assert status == 2 and f"{other}/record.json belongs to another run" in output
+@pytest.fixture
+def rerun(small, tmp_path):
+    """An honest rerun of the whole small study. `rerun.first` is the run that decides S1."""
+
+    def check(*flags):
+        status, output = small("check", "--results", check.folder, "--json", *flags)
+        return status, json.loads(output)
+
+    check.folder = shutil.copytree(small.runs.results.folder, tmp_path / "rerun")
+    check.first = check.folder / "runs" / small.runs.first("adamw").config.run_id
+    for run in check.folder.glob("runs/*"):
+        set_provenance(run, utc=LATER)
+    return check
 
 
-def hastened(record, shift):
-    """With the same start, and then held out as it was `shift` evaluations later."""
-    curves = dict(record["curves"])
-    for name in ("test_correct", "test_loss"):
-        curves[name] = curves[name][:3] + curves[name][3 + shift :] + curves[name][-1:] * shift
-    last = record.config.last_step(record.summary["t_grok"] - shift * record.config.eval_every)
-    rows = curves["step"].index(last) + 1
-    content = record.content | {"curves": {name: values[:rows] for name, values in curves.items()}}
-    return content | {"summary": summarise(record.config, content, last, False)}
+def edit(folder, change):
+    content = copy.deepcopy(load_record(folder).content)
+    change(content)
+    save_run(folder, Record(content), load_provenance(folder))
+
+
+def another_hash(content):
+    content["hashes"]["weights"][2] = "0" * 12
+
+
+def the_loss_rises(content):
+    content["curves"]["train_loss"][-1] = 9.0
+
+
+def test_an_honest_rerun_is_identical_and_ends_with_its_verdicts(rerun):
+    status, report = rerun()
+    assert (status, report["whole"], report["counts"]["identical"]) == (0, True, 4)
+    assert [(v["id"], v["verdict"], v["published"]) for v in report["verdicts"]] == [
+        ("S1", "supported", "supported")
+    ]
+    assert report["lines"][-2].split()[:3] == ["S1", "supported", "supported"]
+    assert report["lines"][-1].startswith("OK, as a whole rerun: 4 identical. 1 of 1 verdicts")
 
 
 @pytest.mark.parametrize(
-    ("shift", "expected", "verdict"),
-    [(0, 0, "identical"), (4, 0, "within tolerance"), (100, 1, "outside tolerance")],
+    ("change", "words"),
+    [
+        (another_hash, "by step 20, in the weights"),
+        (lambda c: c["curves"]["test_loss"].__setitem__(4, 9.0), "by step 40, in curves/test_loss"),
+        (lambda c: c["streams"][0].update(explained=0.123), "by step 60, in streams"),
+    ],
 )
-def test_a_partial_rerun(tmp_path, cli, shift, expected, verdict):
-    rerun = tmp_path / "rerun"
-    rerun.mkdir()
-    shutil.copy(catalog.PUBLISHED / "set.json", rerun)
-    assert cli("check", "--results", rerun)[0] == 2  # an empty folder never passes
-    content = hastened(BASELINE, shift)
-    save_run(rerun / RUN, Record(content), {"utc": "2030-01-01T00:00:00+00:00"})
-    status, output = cli("check", "--results", rerun, "--json")
-    report = json.loads(output)
-    assert (status, report["whole"], report["counts"][verdict]) == (expected, False, 1)
-    assert report["counts"]["not run"] == len(report["runs"]) - 1
-    assert [line[:18].strip() for line in report["lines"][:2]] == ["not run", verdict]
-    assert ("N_eff 3.9, published 3.9; irreps ρ_19 ρ_2" in report["lines"][1]) == bool(shift)
+def test_a_portable_run_must_have_every_byte(rerun, change, words):
+    edit(rerun.first, change)
+    status, report = rerun()
+    (problem,) = report["problems"]
+    assert status == 1 and str(rerun.first / "record.json") in problem and words in problem
 
 
-def test_a_rerun_that_never_groks_is_no_twin_of_one_that_does():
-    late, never = map(catalog.published().first, ("decay 0.1", "decay 0"))
-    assert never.summary["steps"] < 1.5 * late.summary["t_grok"]  # near enough, by its steps alone
-    for pair in ((never, late), (late, never)):
-        assert reruns.judge_rerun(*pair, pair[1:])[0] == "outside tolerance"
+@pytest.mark.parametrize("arithmetic", [None, "pytorch"])
+@pytest.mark.parametrize("side", ["rerun", "published"])
+def test_any_other_run_is_judged_by_its_verdicts_alone(small, rerun, side, arithmetic):
+    twin = small.folder(small.runs.first("adamw"))
+    set_provenance(rerun.first if side == "rerun" else twin, arithmetic=arithmetic)
+    edit(rerun.first, another_hash)
+    status, report = rerun()
+    assert (status, report["counts"]["not judged"]) == (0, 1)
+    edit(rerun.first, the_loss_rises)
+    status, report = rerun()
+    (problem,) = report["problems"]
+    assert status == 1 and problem.startswith("S1 is 'not supported' here (9.0), and was published")
+
+
+def test_a_fragile_verdict_may_change(small, rerun, monkeypatch):
+    limit = 1.1 * small.runs.first("adamw")["curves"]["train_loss"][-1]
+
+    def low(runs):
+        yield runs.first("adamw")["curves"]["train_loss"][-1] < threshold(limit), ""
+
+    monkeypatch.setattr(publication.findings, "claims", [Claim("S2", "Low.", "", "", low)])
+    set_provenance(rerun.first, arithmetic="pytorch")
+    edit(rerun.first, the_loss_rises)
+    status, report = rerun()
+    assert status == 0 and "changed, but fragile" in report["lines"][-2]
+
+
+def test_a_verdict_needs_every_run_behind_it(small, rerun, monkeypatch):
+    every_seed = Claim("S2", "All ran.", "", "", lambda runs: iter([(bool(runs["adamw"]), "")]))
+    monkeypatch.setattr(publication.findings, "claims", [*publication.findings.claims, every_seed])
+    assert [verdict["id"] for verdict in rerun()[1]["verdicts"]] == ["S2", "S1"]
+    shutil.rmtree(rerun.folder / "runs" / small.runs["adamw"][2].config.run_id)
+    status, report = rerun()
+    assert (status, report["whole"], [v["id"] for v in report["verdicts"]]) == (0, False, ["S1"])
+
+
+def test_another_precision_that_decides_no_verdict_cannot_be_told(small, tmp_path):
+    results = ResultSet.create(tmp_path / "bf16", Settings("bf16"))
+    assert small("check", "--results", results.folder)[0] == 2  # an empty folder never passes
+    for seed, expected, words in ((1, 2, "CANNOT TELL"), (0, 0, "1 of 1 verdicts")):
+        content = small.runs["adamw"][seed].content
+        record = Record(content | {"config": content["config"] | {"precision": "bf16"}})
+        provenance = {"utc": LATER, "arithmetic": "portable"}
+        save_run(results.run_folder(record.config.run_id), record, provenance)
+        status, output = small("check", "--results", results.folder)
+        assert status == expected and words in output and "another precision" in output
 
 
 def test_a_copy_is_called_a_copy_and_counts_for_nothing(small, tmp_path):
     folder = shutil.copytree(small.runs.results.folder, tmp_path / "rerun")
     status, output = small("check", "--results", folder)
     assert status == 1 and "is a copy of published runs, and no rerun" in output
-    record = small.runs.first("adamw")
-    provenance = load_provenance(small.folder(record)) | LATER
-    save_run(folder / "runs" / record.config.run_id, record, provenance)
+    set_provenance(folder / "runs" / small.runs.first("sgd").config.run_id, utc=LATER)
     status, output = small("check", "--results", folder)
-    assert status == 0 and "OK, as a partial rerun: 1 identical" in output and "3 copied" in output
+    assert status == 0 and "partial rerun: 1 identical, 3 copied. These runs decide no" in output
 
 
-@pytest.mark.parametrize(
-    ("changes", "status"),
-    [({}, 0), ({"lr": 0.012}, 1), ({"weight_decay": 2}, 1), ({"batch_seed": 5}, 1)],
-    ids=str,
-)
-def test_a_neighbour_is_no_twin_and_another_precision_is(small, tmp_path, changes, status):
-    results = ResultSet.create(tmp_path / "rerun", Settings("bf16"))
-    config = replace(CONFIG, precision="bf16")
-    forged = train(replace(config, **changes)).content | {"config": config.to_dict()}
-    save_run(folder := results.run_folder(config.run_id), Record(forged), LATER)
-    found, output = small("check", "--results", results.folder)
-    assert found == status and "N_eff" in output and "irreps" in output
-    assert (f"DISAGREES {folder / 'record.json'}" in output) == bool(status)
+def test_explain_reads_the_rerun(rerun):
+    edit(rerun.first, the_loss_rises)
+    status, report = rerun("--explain", "S1")
+    assert (status, report["verdict"], report["ours"]) == (0, "not supported", "9.0")
+    assert f"--results={rerun.folder}" in report["command"]
 
 
-def test_a_follow_up_of_other_winners_is_judged_by_its_events_alone():
-    one, other = (train(tiny(scale_irreps=(r,), scale_factor=9)) for r in ("rho_1", "rho_2"))
-    assert reruns.opening(one, other).status == "cannot tell"
+def test_a_sound_record_in_another_runs_folder_cannot_be_judged(tmp_path, cli):
+    other = catalog.published().first("decay 0").config.run_id
+    shutil.copy(catalog.PUBLISHED / "set.json", tmp_path)
+    save_run(tmp_path / "runs" / other, catalog.published().first("baseline"), {})
+    status, output = cli("check", "--results", tmp_path)
+    assert status == 2 and f"{other}/record.json belongs to another run" in output
 
 
-def course(t_grok, before=0.02, steps=10_000):
-    """Held-out accuracy that stays at `before`, and jumps to 1 at t_grok."""
-    config, at = tiny(steps=steps), list(range(0, steps + 1, 50))
-    test = [100 if t_grok and step >= t_grok else round(100 * before) for step in at]
-    curves = {"step": at, "train_correct": [100] * len(at), "test_correct": test}
-    pages = {"data": {"train": 100, "test": 100}, "curves": curves, "spectrum": None}
-    return Record(pages | {"summary": summarise(config, pages, steps, False)})
-
-
-@pytest.mark.parametrize(
-    ("ours", "twin", "holds"),
-    [
-        (course(5900), course(4000), True),
-        (course(6100), course(4000), False),
-        (course(2100), course(4000), True),  # among the published seeds
-        (course(1900), course(4000), False),
-        (course(None), course(9000), False),
-        (course(9000), course(None), False),
-        (course(None, 0.97), course(9000), True),
-        (course(None, 0.97), course(4000), False),
-        (course(None, 0.06), course(None), True),
-        (course(None, 0.3), course(None), False),
-    ],
-    ids=range(10),
-)
-def test_tolerances_on_how_a_rerun_went(ours, twin, holds):
-    assert all(ok for ok, _ in reruns.outcomes(ours, twin, [course(2000), twin])) == holds
+def test_a_part_of_the_study_gets_a_short_answer_without_pytorch(tmp_path):
+    shutil.copy(catalog.PUBLISHED / "set.json", tmp_path)
+    for record in (runs := catalog.published())["baseline"]:
+        folder = shutil.copytree(runs.folder(record), tmp_path / "runs" / record.config.run_id)
+        write_json(folder / "provenance.json", runs.provenance(record) | {"utc": LATER})
+    code = "import sys, groklab.cli as c\n"
+    code += "print(c.main(['check', '--results', '.']), 'torch' in sys.modules)"
+    lines = shell(sys.executable, "-c", code, cwd=tmp_path).splitlines()
+    listed = {line.split()[0] for line in lines}
+    assert lines[-1] == "0 False" and len(lines) < 20
+    assert {"A1", "A10", "H1"} < listed and "A3" not in listed
