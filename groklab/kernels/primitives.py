@@ -61,7 +61,9 @@ def products(library: Library, a: Tensor, b: Tensor) -> Tensor:
     """a b for each matrix of a batch: in float64 if they are, and otherwise in fp32."""
     (count, rows, terms), columns = a.shape, b.shape[2]
     if b.shape[:2] != (count, terms):
-        raise RuntimeError(f"shapes {list(a.shape[1:])} and {list(b.shape[1:])} cannot be multiplied")
+        raise RuntimeError(
+            f"shapes {list(a.shape[1:])} and {list(b.shape[1:])} cannot be multiplied"
+        )
     if a.dtype == FLOAT64:
         out = a.new_zeros(count, rows, columns)
         for operands in zip(out, a.contiguous(), b.double().contiguous(), strict=True):

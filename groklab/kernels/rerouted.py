@@ -49,8 +49,8 @@ class Rerouted:
     # Functions.
 
     def pow(self, x: Tensor, exponent: float) -> Tensor:
-        assert exponent in (1, 2)
-        return x * x if exponent == 2 else x.clone()
+        assert exponent in (1, 2, 3)
+        return x.clone() if exponent == 1 else x * x if exponent == 2 else x * x * x
 
     def sqrt(self, x: Tensor) -> Tensor:
         return self._each("sqrt", x).to(x.dtype)
@@ -93,7 +93,9 @@ class Rerouted:
         assert dim == 0 and terms.shape == (len(index), *x.shape[1:])
         return primitives.add_rows(self.library, x, index, terms).to(x.dtype)
 
-    def embedding_dense_backward(self, gradient: Tensor, index: Tensor, rows: int, *_: Any) -> Tensor:
+    def embedding_dense_backward(
+        self, gradient: Tensor, index: Tensor, rows: int, *_: Any
+    ) -> Tensor:
         table = gradient.new_zeros(rows, gradient.shape[-1])
         return self.index_add(table, 0, index.flatten(), gradient.flatten(0, -2))
 
@@ -111,7 +113,9 @@ class Rerouted:
     def dot(self, a: Tensor, b: Tensor) -> Tensor:
         return self.sum(a.double() * b).to(a.dtype)
 
-    def addmm(self, plus: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+    def addmm(
+        self, plus: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1
+    ) -> Tensor:
         out = primitives.products(self.library, a[None], b[None])[0]
         return out.mul_(alpha).add_(plus * beta).to(a.dtype)
 
@@ -128,14 +132,19 @@ class Rerouted:
     embedding_bag_forward_only = embedding_bag
 
     def embedding_bag_backward(self, gradient: Tensor, index: Tensor, *rest: Any) -> Tensor:
-        table, weights = gradient.new_zeros(rest[4], gradient.shape[1]), rest[8].view(len(gradient), -1)
+        table, weights = (
+            gradient.new_zeros(rest[4], gradient.shape[1]),
+            rest[8].view(len(gradient), -1),
+        )
         return primitives.bags(self.library, index, Written.OF_TABLE, gradient, table, weights)
 
     def embedding_bag_per_sample_weights_backward(
         self, gradient: Tensor, table: Tensor, index: Tensor, *_: Any
     ) -> Tensor:
         out = gradient.new_zeros(index.shape).view(len(gradient), -1)
-        return primitives.bags(self.library, index, Written.OF_WEIGHTS, gradient, table, out).flatten()
+        return primitives.bags(
+            self.library, index, Written.OF_WEIGHTS, gradient, table, out
+        ).flatten()
 
     # Layers.
 
@@ -156,20 +165,31 @@ class Rerouted:
         shares = self._each("exp", out).to(out.dtype)
         return gradient - shares.mul_(self.sum(gradient, [dim], keepdim=True))
 
-    def native_layer_norm(self, x: Tensor, _: Any, gain: Tensor, bias: Tensor, epsilon: float) -> Any:
+    def native_layer_norm(
+        self, x: Tensor, _: Any, gain: Tensor, bias: Tensor, epsilon: float
+    ) -> Any:
         centred = x - (mean := self.mean(x, [-1], keepdim=True))
         scale = self.rsqrt(self.mean(centred * centred, [-1], keepdim=True) + epsilon)
         return centred.mul_(scale).mul_(gain).add_(bias), mean, scale
 
     def native_layer_norm_backward(
-        self, gradient: Tensor, x: Tensor, shape: Any, mean: Tensor, scale: Tensor, gain: Tensor, *_: Any
+        self,
+        gradient: Tensor,
+        x: Tensor,
+        shape: Any,
+        mean: Tensor,
+        scale: Tensor,
+        gain: Tensor,
+        *_: Any,
     ) -> Any:
         z, of_z = (x - mean).mul_(scale), gradient * gain
         shift, slope = (self.mean(each, [-1], keepdim=True) for each in (of_z, of_z * z))
         of_gain, of_bias = (self.sum(g.reshape(-1, *shape), [0]) for g in (gradient * z, gradient))
         return of_z.sub_(shift).sub_(z.mul_(slope)).mul_(scale), of_gain, of_bias
 
-    def fused_adamw(self, *lists: list[Tensor], lr: float, weight_decay: float, **more: Any) -> None:
+    def fused_adamw(
+        self, *lists: list[Tensor], lr: float, weight_decay: float, **more: Any
+    ) -> None:
         """As `training/fused_adam.py` calls it. The kernel counts a step that the caller has counted."""
         settings = float(lr), float(weight_decay), more["beta1"], more["beta2"], True
         for *tensors, steps in zip(*lists[:4], lists[5], strict=True):

@@ -77,14 +77,20 @@ class TransformerPasses(Passes):
         return table, of_table, backward
 
     def _norm(self, layer: nn.LayerNorm, x: Array) -> Part:
-        gain, bias, moments = self.weight(layer.weight), self.weight(layer.bias), self.array(x.rows, 2)
+        gain, bias, moments = (
+            self.weight(layer.weight),
+            self.weight(layer.bias),
+            self.array(x.rows, 2),
+        )
         given = x, gain.address, bias.address, moments.address, float(layer.eps)
         self.call("norm", out := self.like(x), *given, ABSENT, ABSENT, None, None)
 
         def backward(gradient: Array, plus: Array = ABSENT) -> Array:
             """`plus` is added to the last rows of x's gradient."""
             of_x, of_gain, of_bias = self.like(x), gradient_of(gain), gradient_of(bias)
-            self.call("norm_backward", of_x, *given, gradient, plus, of_gain.address, of_bias.address)
+            self.call(
+                "norm_backward", of_x, *given, gradient, plus, of_gain.address, of_bias.address
+            )
             return of_x
 
         return out, backward

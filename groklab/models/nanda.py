@@ -64,7 +64,9 @@ class NandaTransformer(Tapped):
         def read(W: Tensor) -> Tensor:
             """W applied to what attention adds to the constant."""
             values = offsets @ (W @ mixer.W_O).T.unflatten(0, (mixer.n_heads, -1))
-            return F.embedding_bag(bags, values.flatten(0, 1), per_sample_weights=weights, mode="sum")
+            return F.embedding_bag(
+                bags, values.flatten(0, 1), per_sample_weights=weights, mode="sum"
+            )
 
         hidden = read(self.W_in).add_(self.W_in @ constant + self.b_in).relu_()
         logits = linear(hidden.to(dtype), self.W_U @ self.W_out)

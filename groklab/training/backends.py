@@ -11,7 +11,15 @@ from groklab.kernels.compiled import Compiled
 from groklab.models import MLP, Model, Transformer, logits_of
 from groklab.training import probes
 from groklab.training.arithmetic import REACH_THE_MODEL, Arithmetic
-from groklab.training.evaluation import DTYPES, Score, Tally, chunks, measured_logits, overall, tally
+from groklab.training.evaluation import (
+    DTYPES,
+    Score,
+    Tally,
+    chunks,
+    measured_logits,
+    overall,
+    tally,
+)
 from groklab.training.losses import BatchLoss, Loss, cross_entropy
 from groklab.training.methods.groktransfer import FactoredTransformer
 
@@ -82,7 +90,9 @@ class Kernels(Autograd):
     def _loss(self, loss_of: BatchLoss, logits: Tensor, out: Tensor) -> float:
         """Writes the loss's gradient to `out`."""
         if loss_of.loss is cross_entropy:
-            return kernels.cross_entropy(self.library, logits, loss_of.answers, loss_of.weights, out)
+            return kernels.cross_entropy(
+                self.library, logits, loss_of.answers, loss_of.weights, out
+            )
         with self.general:
             value = loss_of(logits := logits.detach().requires_grad_())
             out.copy_(torch.autograd.grad(value, logits)[0])
@@ -103,7 +113,9 @@ class Kernels(Autograd):
         if not self._fits(model):
             return super().gradients(model, equations, loss)
         x, y, answers = equations
-        return self.compiled.gradients_of(model, x, y, partial(self._loss, BatchLoss(loss, answers, None)))
+        return self.compiled.gradients_of(
+            model, x, y, partial(self._loss, BatchLoss(loss, answers, None))
+        )
 
     def streams(self, model: Model, x: Tensor, y: Tensor) -> list[Tensor]:
         if not self._fits(model):

@@ -170,7 +170,9 @@ class Logbook:
         columns: dict[str, Any] = {"irreps": sets}
         for step, snapshot in snapshots:
             with torch.no_grad(), self.backend.general:
-                scores = ablate(self.task, snapshot, self.split, sets, self.backend.logits, self.backend.tally)
+                scores = ablate(
+                    self.task, snapshot, self.split, sets, self.backend.logits, self.backend.tally
+                )
             row: dict[str, Any] = {}
             for kind in scores[0]:
                 row[f"{kind}_correct"] = [score[kind].correct for score in scores]

@@ -1,7 +1,7 @@
 """Short runs that cover every shipped part. hashes.json holds the hash of each one's record.
 
-    python tests/same_bytes/short_runs.py            # compare, on this machine
-    python tests/same_bytes/short_runs.py --write    # store them, for a new run or a new revision
+python tests/same_bytes/short_runs.py            # compare, on this machine
+python tests/same_bytes/short_runs.py --write    # store them, for a new run or a new revision
 """
 
 import json
@@ -22,7 +22,12 @@ BASE = {
 }  # fmt: skip
 USUAL = {"task": "dihedral:6", "d_model": 128, "n_heads": 4, "d_mlp": 512, "steps": 2}
 MLP = {"model": "mlp", "n_heads": 4}
-PLUGGED = {"d_model": 128, "n_heads": 4, "d_mlp": 512, "steps": 2}  # a plug-in model has its own sizes
+PLUGGED = {
+    "d_model": 128,
+    "n_heads": 4,
+    "d_mlp": 512,
+    "steps": 2,
+}  # a plug-in model has its own sizes
 SEARCHED = {"task": "dihedral:12"}
 IRREPS = ("rho_1", "rho_4")
 # Decay halves each weight at every step, so they all pass through the denormals' range.

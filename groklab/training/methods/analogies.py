@@ -15,7 +15,9 @@ from groklab.training.interventions import on_grid
 
 Edit = Callable[[Model, int], None]
 GAIN = 10.0
-BITS = 20  # binary places of a projector; between CPUs, those of the search differ in about the 53rd
+BITS = (
+    20  # binary places of a projector; between CPUs, those of the search differ in about the 53rd
+)
 
 
 def analogies(n_symbols: int, train: Tensor, hold: bool = False, rank: int | None = None) -> Edit:
