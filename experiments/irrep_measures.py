@@ -3,14 +3,14 @@
 import numpy as np
 
 from groklab import Record, Spectrum
-from groklab.report.measures import FINAL_WINDOW, once
+from groklab.report.measures import is_final, once
 
 
 @once
 def final_spectrum(record: Record, matrix: str = "embedding") -> Spectrum:
-    """Each irrep's median share over the last fifth of the run."""
+    """Each irrep's median share over the run's final steps."""
     steps, power = record.power(matrix)
-    shares = np.median(power[steps >= (1 - FINAL_WINDOW) * steps[-1]], axis=0)
+    shares = np.median(power[is_final(record, steps)], axis=0)
     return Spectrum(record.spectrum().group, shares / shares.sum())
 
 

@@ -155,7 +155,8 @@ def _rows(record: Record) -> list[tuple[str, str]]:
     accuracies = "{:.1%} train, {:.1%} held out".format
     rows["last accuracy"] = accuracies(summary["train_accuracy"], summary["test_accuracy"])
     final = accuracies(measures.final(record, "train"), measures.final(record, "test"))
-    rows["final accuracy"] = f"{final} (median of the last {measures.FINAL_WINDOW:.0%} of steps)"
+    first = record.steps[measures.is_final(record, record.steps)][0]
+    rows["final accuracy"] = f"{final} (median from step {first:,} on)"
     if summary["n_eff"] is not None:
         rows["N_eff"] = f"{summary['n_eff']:.1f} at step {summary['n_eff_step']:,}"
         if not math.isnan(frequencies := measures.frequencies(record)):

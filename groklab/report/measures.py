@@ -7,12 +7,13 @@ from statistics import median
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from groklab.algebra.spectrum import Floats, effective_number
 from groklab.store.records import Record
 
 EVENTS = ("t_memorise", "t_grok", "gap")
-FINAL_WINDOW = 0.2  # a final value is the median over this last share of a run's steps
+FINAL_WINDOW = 0.2  # a final value is a median over at most this last share of a run's steps
 DIP = 0.95  # a held-out accuracy below this, after t_grok, is a dip
 
 Measure = Callable[[Record], float]
@@ -81,11 +82,21 @@ def at(record: Record, name: str, step: float) -> float:
     return float(np.interp(step, *series(record, name)))
 
 
+def is_final(record: Record, steps: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which of a series' steps lie in the run's last fifth, and not before it memorised or grokked.
+
+    A run that stops as it groks spends its last fifth on the plateau, which is not how it ends.
+    """
+    events = (record.summary[name] or 0 for name in ("t_memorise", "t_grok"))
+    start = max((1 - FINAL_WINDOW) * steps[-1], *events)
+    return steps >= min(start, steps[-1])  # a diverged run's probes may end before an event
+
+
 @once
 def final(record: Record, name: str) -> float:
-    """The median over the last fifth of the run, which a dip at its very end does not move."""
+    """The median over the steps of `is_final`, which a dip at the run's very end does not move."""
     steps, values = series(record, name)
-    return float(np.median(values[steps >= (1 - FINAL_WINDOW) * steps[-1]]))
+    return float(np.median(values[is_final(record, steps)]))
 
 
 def frequencies(record: Record) -> float:

@@ -7,7 +7,7 @@ import made_up
 import numpy as np
 import pytest
 from conftest import tiny
-from irrep_measures import overlap
+from irrep_measures import overlap, winners
 from scipy import stats
 from transition_measures import transition_share
 
@@ -54,6 +54,14 @@ def test_final_values_dips_and_transition_share():
     assert transition_share(record, "test") == 1 and m.dips(record) == 0
     record = made_up.record(test=lambda step: 0.5 if step > 1900 else step >= 1000, steps=2000)
     assert m.final(record, "test") == 1 and m.dips(record) == 0.1
+
+
+@pytest.mark.parametrize("steps", [4000, 4250])
+def test_the_final_values_of_a_run_that_stops_as_it_groks_are_not_the_plateaus(steps):
+    record = made_up.record(t_grok=4000, steps=steps, early=[5, 6], late=[1, 2])
+    assert m.final(record, "test") == 1 and winners(record) == {"ρ_1", "ρ_2"}
+    assert m.final(record, "n_eff") == pytest.approx(record.summary["n_eff"], abs=1e-3)
+    assert m.final(made_up.record(t_memorise=4000, steps=steps), "train") == 1
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ def test_the_last_lines_give_the_final_accuracy_and_the_frequencies(cli):
     status, output = cli("train", *flags(task="mod_add:7", steps=20, lr=0.03), "--out", "run")
     record, lines = groklab.load_record("run"), " ".join(output.split())
     final = np.median(record.accuracy("test")[record.steps >= 16])
-    assert status == 0 and f"{final:.1%} held out (median of the last 20%" in lines
+    assert status == 0 and f"{final:.1%} held out (median from step 16 on)" in lines
     # An irrep of a cyclic group has the same power as its conjugate, so pairs halve N_eff.
     assert f"frequencies {record.summary['n_eff'] / 2:.1f}" in lines
     assert "frequencies" not in cli("train", *flags())[1]
