@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from groklab.report import measures as m
-from groklab.report.comparison import FEWEST
+from groklab.report.comparison import FEWEST, grid_variance
 from groklab.report.measures import Measure, capped
 from groklab.report.words import ratio_with_interval
 from groklab.store.records import Record
@@ -48,10 +48,11 @@ def enough(found: Sequence[Any]) -> Sequence[Any]:
     return found
 
 
-def estimate(values: Sequence[float]) -> Estimate:
+def estimate(values: Sequence[float], least_variance: float = 0) -> Estimate:
     """The mean of at least three values."""
     mean, n = float(np.mean(enough(values))), len(values)
-    half = float(stdtrit(n - 1, 0.975) * np.std(values, ddof=1) / math.sqrt(n))
+    variance = max(float(np.var(values, ddof=1)), least_variance)
+    half = float(stdtrit(n - 1, 0.975) * math.sqrt(variance / n))
     return Estimate(mean, mean - half, mean + half, n)
 
 
@@ -78,7 +79,8 @@ def paired(found: Sequence[Pair], top: Measure = m.event, bottom: Measure = m.ev
     by_seed: dict[Any, list[float]] = {}
     for (_, twin), log in zip(found, np.subtract(a, b), strict=True):
         by_seed.setdefault(twin.config.seeds, []).append(log)
-    return _exponential(estimate([*map(fmean, by_seed.values())]), more, less)
+    grid = fmean(grid_variance(a, top) + grid_variance(b, bottom) for a, b in enough(found))
+    return _exponential(estimate([*map(fmean, by_seed.values())], grid), more, less)
 
 
 def slowdown(records: Sequence[Record], reference: Sequence[Record]) -> float:

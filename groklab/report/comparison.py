@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from groklab.store.records import Record
 from groklab.study import NotRun
 
 FEWEST = 3  # runs, below which there is no interval
+SHUFFLES = 50_000  # p counts every way to deal the runs to the sides, or else this many random ones
 
 
 class TooFewRuns(NotRun, InputError):
@@ -37,11 +39,31 @@ class Comparison:
     """The steps that `a` takes over those that `b` takes, so below 1 means that `a` is sooner."""
     interval: tuple[float, float]
     """The ratio's 95% interval. If it reaches 0 or infinity, the ratio is only a bound."""
-    p: float
-    """Of the two-sided log-rank test that `a` and `b` take equally long."""
     a: Sequence[Record]
     b: Sequence[Record]
     event: Measure
+
+    @cached_property
+    def p(self) -> float:
+        """Of the two-sided permutation log-rank test that `a` and `b` take equally long.
+
+        It is never below 0.1 with three runs a side, nor below 0.029 with four.
+        """
+        runs = [*self.a, *self.b]
+        steps = np.array([m.capped(run, self.event) for run in runs])
+        reached = np.isfinite([self.event(run) for run in runs])
+        # A run's score is its events, 0 or 1, less those expected of it while it was at risk.
+        at_risk = steps[:, None] >= steps
+        scores = reached - at_risk @ (reached / at_risk.sum(axis=0))
+        test = stats.permutation_test(
+            np.split(scores, [len(self.a)]),
+            lambda a, _, axis: np.abs(a.sum(axis)).round(9),  # so that equal sums tie
+            n_resamples=SHUFFLES,
+            batch=1000,
+            alternative="greater",
+            rng=0,
+        )
+        return float(test.pvalue)
 
     def __format__(self, spec: str) -> str:
         return ratio_with_interval(self.ratio, *self.interval, spec) if spec else repr(self)
@@ -95,8 +117,13 @@ def compare(a: OneOrMore, b: OneOrMore, event: Measure = m.event) -> Comparison:
             "one side of the comparison has a run twice, which would make the interval too narrow. "
             "Conditions can share runs: `runs.distinct(conditions)` gives each once."
         )
-    sides = [tuple((m.capped(r, event), math.isinf(event(r))) for r in runs) for runs in (a, b)]
-    top, bottom = map(_log_mean, sides)
+    top, bottom = (
+        _log_mean(
+            tuple((m.capped(r, event), math.isinf(event(r))) for r in runs),
+            fmean(grid_variance(r, event) for r in runs),
+        )
+        for runs in (a, b)
+    )
     ratio, variance = math.exp(top.value - bottom.value), top.variance + bottom.variance
     margin = 1.0
     if variance:
@@ -106,11 +133,15 @@ def compare(a: OneOrMore, b: OneOrMore, event: Measure = m.event) -> Comparison:
     high = math.inf if top.is_bound else ratio * margin
     if top.is_bound and bottom.is_bound:
         ratio = math.nan
+    return Comparison(ratio, (low, high), a, b, event)
 
-    data = (stats.CensoredData.right_censored(*zip(*side, strict=True)) for side in sides)
-    with np.errstate(invalid="ignore"):
-        p = stats.logrank(*data).pvalue  # NaN if no run groks, or all at the same step
-    return Comparison(ratio, (low, high), float(np.nan_to_num(p, nan=1)), a, b, event)
+
+def grid_variance(record: Record, event: Measure) -> float:
+    """Of the logarithm of a step that is known only to the nearest evaluation.
+
+    Runs that tie are taken to vary by this much. A step that never came has none.
+    """
+    return math.log1p(record.config.eval_every / max(event(record), 1)) ** 2 / 12
 
 
 class _LogMean(NamedTuple):
@@ -121,12 +152,13 @@ class _LogMean(NamedTuple):
 
 
 @lru_cache(maxsize=256)  # a study compares many conditions with the same plain runs
-def _log_mean(runs: tuple[tuple[float, bool], ...]) -> _LogMean:
+def _log_mean(runs: tuple[tuple[float, bool], ...], least_variance: float) -> _LogMean:
     """The mean log step of runs that are each (step, whether it is censored)."""
     steps, censored = map(np.array, zip(*runs, strict=True))
     logs, n, events = np.log(steps), len(runs), int(np.sum(~censored))
     if events == n or events < FEWEST or np.ptp(logs[~censored]) == 0:
-        return _LogMean(logs.mean(), logs.var(ddof=1) / n, n - 1, is_bound=events < n)
+        variance = max(logs.var(ddof=1), least_variance)
+        return _LogMean(logs.mean(), variance / n, n - 1, is_bound=events < n)
     data = stats.CensoredData.right_censored(logs, censored)
     mean, spread = stats.norm.fit(data, loc=logs.mean(), scale=logs.std())
     # The observed information about the mean and the log spread, in units of the spread.

@@ -8,7 +8,7 @@ import pandas as pd
 
 from groklab.errors import InputError
 from groklab.report import measures
-from groklab.report.labels import labels_of, task_names
+from groklab.report.labels import by_label, task_names
 from groklab.report.measures import EVENTS
 from groklab.report.selection import OneOrMore, as_records
 from groklab.store.records import Record
@@ -58,8 +58,8 @@ def summary_frame(records: OneOrMore, labels: Iterable[str] | None = None) -> pd
     Example:
         >>> groklab.summary_frame(Path("my-sweep/runs").iterdir())
     """
-    records = as_records(records)
-    frame = runs_frame(records, label=labels_of(records, labels))
+    records, labels = _each_once(records, labels)
+    frame = runs_frame(records, label=labels)
     groups = frame.groupby("label", sort=False)
     summary = groups.agg(seeds=("grokked", "size"), grokked=("grokked", "sum"))
     for status in sorted(set(frame.status) - {"finished"}):
@@ -77,16 +77,23 @@ def curves_frame(records: OneOrMore, labels: Iterable[str] | None = None) -> pd.
     Example:
         >>> groklab.curves_frame(runs).groupby(["label", "step"]).test_accuracy.median()
     """
-    records = as_records(records)
+    records, labels = _each_once(records, labels)
     keys = ["label", "run_id", "seed"]
     if not records:
         return pd.DataFrame(columns=[*keys, "step"])
     runs = [
         (label, record.config.run_id, record.config.seeds.init)
-        for label, record in zip(labels_of(records, labels), records, strict=True)
+        for label, record in zip(labels, records, strict=True)
     ]
     curves = pd.concat([record.to_frame() for record in records], keys=runs, names=keys)
     return curves.reset_index(keys).reset_index(drop=True)
+
+
+def _each_once(records: OneOrMore, labels: Iterable[str] | None) -> tuple[list[Record], list[str]]:
+    """The runs and their labels, with no run twice under one label."""
+    groups = by_label(as_records(records), labels)
+    runs = [run for group in groups.values() for run in group]
+    return runs, [label for label, group in groups.items() for _ in group]
 
 
 def _row(record: Record) -> dict[str, Any]:

@@ -128,6 +128,16 @@ def labels_of(records: Sequence[Record], given: Iterable[str] | None = None) -> 
     return labels
 
 
+def by_label(
+    records: Sequence[Record], given: Iterable[str] | None = None
+) -> dict[str, list[Record]]:
+    """The runs of each label of `labels_of`. A run that is given twice counts once."""
+    groups: dict[str, dict[str, Record]] = {}
+    for label, record in zip(labels_of(records, given), records, strict=True):
+        groups.setdefault(label, {})[record.sha256] = record
+    return {label: list(runs.values()) for label, runs in groups.items()}
+
+
 def task_names(specs: Iterable[str]) -> dict[str, str]:
     """Each task's name, with a hash where different tasks share one."""
     names = {spec: make_task(spec).name for spec in set(specs)}

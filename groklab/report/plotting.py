@@ -21,7 +21,7 @@ from groklab.algebra.spectrum import effective_number
 from groklab.errors import InputError
 from groklab.files import write_atomically
 from groklab.report import measures
-from groklab.report.labels import describe, labels_of, shared
+from groklab.report.labels import by_label, describe, shared
 from groklab.report.selection import One, OneOrMore, as_records
 from groklab.store.records import Record
 
@@ -196,9 +196,7 @@ def plot(
     records = as_records(runs)
     if not records:
         raise InputError("there is no run to plot")
-    groups: dict[str, list[Record]] = {}
-    for label, record in zip(labels_of(records, labels), records, strict=True):
-        groups.setdefault(label, []).append(record)
+    groups = by_label(records, labels)
     if ax is not None:
         panels = [ax] if isinstance(ax, Axes) else list(np.ravel(np.array(ax, dtype=object)))
         _draw_panels(panels, quantities or ["test_accuracy"], groups)

@@ -1,5 +1,6 @@
 """Paired ratios and their intervals, against SciPy's t-test."""
 
+import math
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +16,7 @@ def runs(times, seeds=None):
     return [
         SimpleNamespace(
             summary={"t_grok": t, "steps": 4000, "status": "finished"},
-            config=SimpleNamespace(seeds=seed),
+            config=SimpleNamespace(eval_every=25, seeds=seed),
         )
         for t, seed in zip(times, seeds or range(len(times)), strict=True)
     ]
@@ -41,3 +42,10 @@ def test_a_censored_run_leaves_a_bound_and_too_few_seeds_leave_nothing():
     assert f"{paired(pairs([*ours, None], [*theirs, 400]))}" == "undetermined"
     with pytest.raises(NotRun):
         paired(pairs(ours, theirs, seeds=[0, 1, 1]))
+
+
+def test_pairs_that_all_tie_leave_an_interval():
+    records = runs([400] * 3)
+    spread = stats.uniform(0, math.log(425 / 400)).std()
+    interval = stats.t.interval(0.95, 2, 0, spread * math.sqrt(2 / 3))
+    assert np.log(paired([(r, r) for r in records])[1:3]) == pytest.approx(interval)

@@ -1,5 +1,6 @@
-"""`compare`, against SciPy's tests, a log-rank test worked by hand, and its promised coverage."""
+"""`compare`, against SciPy's tests, an enumeration, and its promised coverage."""
 
+import itertools
 import math
 
 import numpy as np
@@ -28,11 +29,42 @@ def test_without_censoring_the_interval_is_welchs_on_logarithms():
     assert found.interval == pytest.approx(np.exp(interval))
 
 
-def test_p_is_that_of_the_log_rank_test():
-    # All three of a's events come first, when 3 of 6, 2 of 5 and 1 of 4 runs at risk are a's.
-    shares = np.array([3 / 6, 2 / 5, 1 / 4])
-    z = (3 - shares.sum()) / math.sqrt((shares * (1 - shares)).sum())
-    assert compare(runs([100, 200, 300]), runs([None] * 3)).p == pytest.approx(2 * stats.norm.sf(z))
+def dealings(times, size):
+    """Every way to give `size` of these to one side, and the rest to the other."""
+    for chosen in itertools.combinations(range(len(times)), size):
+        yield [times[i] for i in chosen], [t for i, t in enumerate(times) if i not in chosen]
+
+
+def test_p_is_the_share_of_dealings_with_as_large_a_log_rank_sum():
+    def excess(a, b):
+        """The events of `a`, less its share of each event by the runs then at risk."""
+        a, b = ([t or math.inf for t in side] for side in (a, b))
+        events = [t for t in a + b if t < math.inf]
+        expected = sum(sum(s >= t for s in a) / sum(s >= t for s in a + b) for t in events)
+        return abs(sum(t < math.inf for t in a) - expected)
+
+    a, b = [100, 200, 200, 900], [200, 700, 1500, None, None]
+    share = np.mean([excess(*sides) >= excess(a, b) - 1e-9 for sides in dealings(a + b, 4)])
+    assert compare(runs(a), runs(b)).p == pytest.approx(share)
+
+
+@pytest.mark.parametrize(("size", "least"), [(3, 2 / 20), (4, 2 / 70)])
+def test_among_equals_p_is_below_a_level_no_more_often_than_that(size, least):
+    times = range(100, 100 + 200 * size, 100)
+    found = np.array([compare(runs(a), runs(b)).p for a, b in dealings(times, size)])
+    assert found.min() == pytest.approx(least)
+    assert all(np.mean(found <= p) <= p + 1e-9 for p in found)
+
+
+def test_p_of_many_runs_is_near_the_asymptotic_one():
+    a, b = np.random.default_rng(0).lognormal([[6], [6.2]], 0.5, (2, 40))
+    assert compare(runs(a), runs(b)).p == pytest.approx(stats.logrank(a, b).pvalue, abs=0.02)
+
+
+def test_tied_steps_vary_as_much_as_the_evaluations_hide():
+    spread = stats.uniform(0, math.log(425 / 400)).std()
+    interval = stats.t.interval(0.95, 4, 0, spread * math.sqrt(2 / 3))
+    assert np.log(compare(runs([400] * 3), runs([400] * 3)).interval) == pytest.approx(interval)
 
 
 def test_runs_that_never_grok_count_against_their_side():
@@ -66,14 +98,15 @@ def test_a_censored_sides_interval_comes_from_the_curvature_of_its_likelihood():
         for j in step
     ]
     error = math.sqrt(4e-6 * np.linalg.inv(hessian)[0, 0] * 5 / 4)
-    found = compare(runs([*times, None, None]), runs([1] * 3))
-    assert np.log(found.interval) == pytest.approx(stats.t.interval(0.95, 4, best[0], error), 1e-4)
+    found = compare(runs([*times, None, None]), runs([1e9] * 3))
+    expected = stats.t.interval(0.95, 4, best[0], error)
+    assert np.log(found.interval) + math.log(1e9) == pytest.approx(expected, 1e-4)
 
 
 def test_a_side_that_never_groks_leaves_a_bound():
     never, quick = runs([None] * 3), runs([400] * 3)
     assert f"{compare(never, quick):.0f}" == ">10 (10 or more)"
-    assert compare(quick, never).interval == pytest.approx((0, 0.1))
+    assert compare(quick, never).interval == pytest.approx((0, 0.1), rel=0.05)
     assert f"{compare(never, never):.0f}" == "undetermined"
     assert (compare(quick, quick).ratio, compare(quick, quick).p) == (1, 1)
 

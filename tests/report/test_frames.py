@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from conftest import tiny
 
-from groklab import InputError, train
+from groklab import InputError, Record, train
 from groklab.report.frames import curves_frame, runs_frame, summary_frame
 
 
@@ -41,9 +41,9 @@ def test_no_runs():
 
 def test_a_summary_has_a_row_a_label_and_counts_the_runs_that_never_grok(records):
     never, groks = records
-    summary = summary_frame(
-        [never, groks, groks, never, never, groks], ["a", "a", "a", "b", "b", "b"]
-    )
+    six = [never, groks, groks, never, never, groks]
+    distinct = [Record(record.content | {"number": i}) for i, record in enumerate(six)]
+    summary = summary_frame(distinct, ["a", "a", "a", "b", "b", "b"])
     assert summary.grokked.tolist() == [2, 1] and summary.seeds.tolist() == [3, 3]
     assert summary.t_grok.tolist() == [groks.summary["t_grok"], np.inf]
     with pytest.raises(InputError, match="1 labels for 2 runs"):
@@ -57,3 +57,10 @@ def test_the_curves_of_many_runs_are_one_long_frame(records):
         assert rows.step.tolist() == record.steps.tolist()
         assert rows.test_accuracy.tolist() == record.accuracy("test").tolist()
         assert set(rows.run_id) == {record.config.run_id}
+
+
+def test_a_run_that_is_given_twice_counts_once_under_each_label(records):
+    twice = [*records, records[0]]
+    assert summary_frame(twice, "all").equals(summary_frame(records, "all"))
+    assert curves_frame(twice).equals(curves_frame(records))
+    assert summary_frame(twice, ["a", "a", "b"]).seeds.tolist() == [2, 1]
