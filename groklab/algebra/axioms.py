@@ -50,3 +50,9 @@ def check_axioms(table: Table, names: Sequence[str]) -> int:
         while not reached[products := table[np.ix_(reached, reached)]].all():
             reached[products] = True
     return identity
+
+
+def is_latin(table: Table) -> bool:
+    """No row or column has an answer twice."""
+    lines = np.sort(np.vstack([table, table.T]), axis=1)
+    return not ((lines[:, 1:] == lines[:, :-1]) & (lines[:, 1:] != UNDEFINED)).any()

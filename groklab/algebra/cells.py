@@ -5,7 +5,7 @@ import math
 import re
 import sys
 from collections import Counter
-from itertools import chain, groupby
+from itertools import chain, groupby, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ HOLES = {
     "nan",
     "NaN",
     "NA",
+    "<NA>",
     "N/A",
     "n/a",
     "#N/A",
@@ -53,12 +54,14 @@ class Found(NamedTuple):
     rows: Rows
     syntax: str  # "commas", "Mace4", "equations" and so on
     heading: tuple[str, ...] = ()  # the last line of words above the rows, which may name columns
+    comments: tuple[tuple[str, ...], ...] = ()  # the words of each comment above the rows
 
 
 def find_table(path: Path) -> Found:
     """The table in a file, without its comments, rules, title and notes."""
     text = _read_text(path).replace("\\\n", "")  # GAP breaks a long line with a backslash
-    lines = [line for line in text.split("\n") if not COMMENT_OR_RULE.match(line)]
+    every_line = text.split("\n")
+    lines = [line for line in every_line if not COMMENT_OR_RULE.match(line)]
     text = "\n".join(lines)
     if tables := MACE4.findall(text):
         _check_alone(len(tables))
@@ -77,7 +80,12 @@ def find_table(path: Path) -> Found:
         return Found(_equations(filled), "equations", ("x", "y", "answer"))
     rows, syntax = _delimited(lines)
     _check_alone(_count_squares(rows))
-    return _without_notes([row for row in rows if row], syntax)
+    found = _without_notes([row for row in rows if row], syntax)
+    first = lines[rows.index(next(filter(any, found.rows)))]
+    above = (line for line in takewhile(first.__ne__, every_line) if COMMENT_OR_RULE.match(line))
+    # "# columns: y, x, answer" has three words.
+    comments = tuple(_words(line.lstrip("# ").rpartition(":")[2]) for line in above)
+    return _without_remarks(found._replace(comments=comments))
 
 
 def number(cell: str) -> float | None:
@@ -85,6 +93,11 @@ def number(cell: str) -> float | None:
         return float(cell)
     except ValueError:
         return None
+
+
+def _words(text: str) -> tuple[str, ...]:
+    """Cut at every kind of separator."""
+    return tuple(re.findall(r'[^\s,;|"]+', text))
 
 
 def _read_text(path: Path) -> str:
@@ -130,14 +143,19 @@ def _list_items(lists: list[str]) -> Rows:
 
 def _equations(lines: list[str]) -> Rows:
     """x, y and the answer of each line such as `2 + 1 = 0`."""
-    rows, operators = [], set()
+    rows, operators, others = [], set(), []
     for line in lines:
         if match := EQUATION.fullmatch(" ".join(_bounded(line).split())):
             x, operator, y, answer = map(sys.intern, match.groups())
             rows.append([x, y, answer])
             operators.add(operator.strip())
-        elif "=" in line:
-            raise InputError(f"the line {line.strip()[:60]!r} is not of the form x * y = z")
+        else:
+            others.append(line.strip())
+    # A line that starts as the equations do is no note, but one of them with a slip.
+    starts = tuple({x + operator for x, _, _ in rows for operator in operators})
+    for line in others:
+        if "=" in line or "".join(line.split()).startswith(starts):
+            raise InputError(f"the line {line[:60]!r} is not of the form x * y = z")
     _check_alone(len(operators))
     return rows
 
@@ -189,6 +207,9 @@ def _without_notes(rows: Rows, syntax: str) -> Found:
     def is_note(row: list[str]) -> bool:
         cells = [cell for cell in row if cell]
         strange = [cell for cell in cells if rows_with[cell] == 1 and cell not in HOLES]
+        words = _words(" ".join(cells))
+        if len(words) > max(2, len(cells)) and all(rows_with[word] > 1 for word in words):
+            return False  # a row with the wrong separator
         return None in map(number, strange) and 2 * len(strange) >= len(cells)
 
     body = [i for i, row in enumerate(rows) if any(row) and not is_note(row)]
@@ -197,3 +218,26 @@ def _without_notes(rows: Rows, syntax: str) -> Found:
     heading = next((row for row in reversed(rows[: body[0]]) if any(row)), [])
     kept = [row for i, row in enumerate(rows) if body[0] <= i <= body[-1] or not any(row)]
     return Found(kept, syntax, tuple(heading))
+
+
+def _without_remarks(found: Found) -> Found:
+    """A last column is remarks if it holds only words that no other column has."""
+    filled = [row for row in found.rows if any(row)]
+    last = max(
+        len(row) - next(i for i, cell in enumerate(reversed(row), 1) if cell) for row in filled
+    )
+    remarks = {row[last] for row in filled if len(row) > last} - HOLES
+    is_beside_a_table = last >= len(filled) - 1 or (last == 3 and len(filled) > 5)
+    if (
+        remarks
+        and is_beside_a_table
+        and last > 2
+        and not 3 < len(found.heading) == last  # whose names may stand one place to the left
+        and all(number(cell) is None for cell in remarks)
+        and all(remarks.isdisjoint(row[:last]) for row in filled)
+    ):
+        comments = tuple(w[:last] if len(w) == last + 1 else w for w in found.comments)
+        return Found(
+            [row[:last] for row in found.rows], found.syntax, found.heading[:last], comments
+        )
+    return found

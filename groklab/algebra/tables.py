@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from groklab.algebra.axioms import UNDEFINED, Table, check_size
+from groklab.algebra.axioms import UNDEFINED, Table, check_size, is_latin
 from groklab.algebra.cells import HOLES, Found, Rows, find_table, number
 from groklab.errors import InputError
 
@@ -38,10 +38,12 @@ def read_table(path: Path, choices: Collection[str] = ()) -> Reading:
                 raise InputError(f"give only one of {' and '.join(chosen)}")
         found = find_table(path)
         grid = _grid(found.rows)
-        if _is_long(found, _without_margins(grid), choices):
-            reading = _long(grid, found.heading, "long" in choices)
+        filled = _without_margins(grid)
+        heading = _heading(found, filled)
+        if _is_long(heading, filled, choices):
+            reading = _long(grid, heading, "long" in choices)
         else:
-            reading = _square(grid, found.syntax, choices)
+            reading = _square(_with_commented_header(grid, found), found.syntax, choices)
         check_size(len(reading.table))
     except InputError as error:
         raise InputError(f"cannot read the table {path}: {error}") from None
@@ -72,11 +74,34 @@ def _without_margins(grid: Cells) -> Cells:
     return grid[(grid != "").any(axis=1), columns[0] : columns[-1] + 1]
 
 
-def _is_long(found: Found, grid: Cells, choices: Collection[str]) -> bool:
+def _heading(found: Found, grid: Cells) -> Sequence[str]:
+    """The line that may name a list's columns. NumPy's `savetxt` writes it as a comment."""
+    height, width = grid.shape
+    if _named_columns(found.heading) or height <= width:
+        return found.heading
+    fitting = [words for words in reversed(found.comments) if len(words) == width]
+    # A longer comment counts only where it has the word "answer", since it may be prose.
+    parts = (
+        words[i : i + width] for words in found.comments for i in range(len(words) - width + 1)
+    )
+    fitting += [part for part in parts if "answer" in part and _named_columns(part)]
+    return next(filter(_named_columns, fitting), found.heading or next(iter(fitting), ()))
+
+
+def _with_commented_header(grid: Cells, found: Found) -> Cells:
+    """With a comment on top, if it lists the names in the first column, in any order."""
+    height, width = grid.shape
+    for words in found.comments if width == height + 1 else ():
+        if len(words) <= width and sorted(words[-height:]) == sorted(grid[:, 0]):
+            return np.vstack([np.array(["", *words[-height:]], dtype=object), grid])
+    return grid
+
+
+def _is_long(heading: Sequence[str], grid: Cells, choices: Collection[str]) -> bool:
     """Whether each row is one equation. Four rows of three may also be a header and a square."""
     if "plain" in choices or "bordered" in choices:
         return False
-    if "long" in choices or _named_columns(found.heading):
+    if "long" in choices or _named_columns(heading):
         return True
     height, width = grid.shape
     return width == 3 and (height > 4 or (height == 4 and len(set(grid.flat) - HOLES) == 2))
@@ -168,7 +193,7 @@ def _square(grid: Cells, syntax: str, choices: Collection[str]) -> Reading:
         tried = list(errors) if number(trimmed[0, 0]) is not None else list(reversed(errors))
         reasons = "; ".join(f"{layout}, {errors[layout]}" for layout in tried)
         raise InputError(reasons if len(set(errors.values())) > 1 else errors[tried[0]])
-    if "with a border" in errors and _seems_bordered(trimmed) and not _is_latin(readings[0].table):
+    if "with a border" in errors and _seems_bordered(trimmed) and not is_latin(readings[0].table):
         raise InputError(
             f"its first row or column counts like a border, but {errors['with a border']}. "
             "If every cell is an entry, add #plain to the path"
@@ -179,7 +204,7 @@ def _square(grid: Cells, syntax: str, choices: Collection[str]) -> Reading:
 def _only(readings: list[Reading]) -> Reading:
     """Refuse several readings, unless one is a Latin square and the rest leave an element unused."""
     used = [reading for reading in readings if _uses_every_element(reading.table)]
-    if len(used) == 1 and _is_latin(used[0].table):
+    if len(used) == 1 and is_latin(used[0].table):
         by_chance = used[0].options == "#bordered" and len(used[0].table) == 2
         if not by_chance:
             return used[0]
@@ -195,7 +220,12 @@ def _plain(grid: Cells, first: int | None, zero_may_be_hole: bool) -> list[Readi
         raise InputError(f"a file holds one square table, and it has {_shape(grid)}")
     n, names = len(grid), grid[0].tolist()
     words = [name for name in names if number(name) is None and name not in HOLES]
-    if len(words) > 1 and names == grid[:, 0].tolist():
+    if len(words) > 1:
+        if names != grid[:, 0].tolist():
+            raise InputError(
+                "a table of names needs the identity first, so that its first row and first "
+                "column are the same. If they are not, add a row and a column of names"
+            )
         table = _named(grid, names, names, names, names)
         return [Reading(table, names, "names with no border, the identity first", "#plain")]
     values = {cell: number(cell) for cell in set(grid.flat) - HOLES}
@@ -272,12 +302,6 @@ def _seems_bordered(grid: Cells) -> bool:
     edges = grid[0, 1:].tolist(), grid[1:, 0].tolist()
     counts = [edge for edge in edges if edge in (_counting(n, 0), _counting(n, 1))]
     return n > 2 and any(corner in HOLES or corner in edge for edge in counts)
-
-
-def _is_latin(table: Table) -> bool:
-    """No row or column has an answer twice."""
-    lines = np.sort(np.vstack([table, table.T]), axis=1)
-    return not ((lines[:, 1:] == lines[:, :-1]) & (lines[:, 1:] != UNDEFINED)).any()
 
 
 def _uses_every_element(table: Table) -> bool:

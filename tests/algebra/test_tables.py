@@ -182,6 +182,7 @@ def test_holes_and_tables_with_no_structure(read, seed):
         (blank + 1).to_csv(header=False, index=False),
         blank.to_json(orient="values"),
         savetxt(blank),
+        blank.astype("Int64").to_string(),
         lines(bordered(table, words(n), "*")),
         long_frame(table, from_0(n)).sample(frac=1, random_state=0).to_csv(),
         minizinc(table + 1),
@@ -369,6 +370,11 @@ def test_a_table_that_lost_a_row_is_refused(read, spec, layout):
         ("0 + 0 = 0\n0 + 1 = 1\n0 + 1 = 0", "two answers for x = 0, y = 1"),
         ("0 + 0 = 0\n0 + 1 = 1\n1 + 1 = 2", "'2' in row 3, column 3 is not an operand"),
         ("0 + 0 = 0\n0 + 1 = 1\n1 + 1 = 0 1", "'1 . 1 = 0 1' is not of the form"),
+        ("0 + 0 = 0\n0 + 1 - 1\n1 + 0 = 1\n1 + 1 = 0", "'0 . 1 - 1' is not of the form"),
+        ("a*a:a\na*b=b\nb*a=b\nb*b=a", "'a.a:a' is not of the form"),
+        ("0 + 0 = 0\n0 + 1 = 1\n1 + 0 = 1\n1 + 1 0", "'1 . 1 0' is not of the form"),
+        ("x,y,answer\n0,0,0\n0,1,1\n1,0,1\n1;1;0", "ragged: row 4"),
+        ("b,a,c\nc,b,a\na,c,b", "needs the identity first"),
         ("x,y,answer\n0,0,0\n1,,0\n1,1,0", "equation 2 lacks an operand"),
         ("x,y,answer\n0,0,0\nNaN,1,0\n1,1,0", "equation 2 lacks an operand"),
         ("x,y,answer\n0,0,0\n0,l,1\n1,0,1\n1,1,0", "'l' occurs only once"),
@@ -408,3 +414,57 @@ def test_too_many_elements(read):
     for text in ("[[" + "0," * 10**6 + "0]]", lines([i, i, i] for i in range(2049))):
         with pytest.raises(InputError, match="limit is 2048"):
             read(text)
+
+
+@pytest.mark.parametrize("delimiter", [",", " ", "\t"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "y,x,answer",
+        "y x z",
+        "rows of y x answer for S3",
+        "S3\ncolumns: b, a, a*b\nmade by NumPy",
+        "y\tx\tanswer",
+    ],
+)
+def test_a_header_in_a_comment_names_the_columns(read, header, delimiter):
+    task = make_task("symmetric:3")
+    text = savetxt(task.equations[:, [1, 0, 2]], header=header, delimiter=delimiter)
+    for saved in (text, "The group S3\n" + text):
+        assert read(saved).table.tolist() == task.table.tolist()
+
+
+def test_a_header_in_a_comment_may_name_a_column_of_remarks(read):
+    table = make_task("symmetric:3").table
+    rows = long_frame(table, from_0(6), list("xyz"))[["y", "x", "z"]].assign(note="ok")
+    assert read("# " + rows.to_csv(index=False)).table.tolist() == table.tolist()
+
+
+def test_a_comment_with_other_names_is_not_taken_in_order_unasked(read):
+    task = make_task("symmetric:3")
+    text = savetxt(task.equations, header="column,row,value", delimiter=",")
+    with pytest.raises(InputError, match=r"columns are column, row, value.*#long"):
+        read(text)
+    assert read(text, "#long").table.tolist() == task.table.tolist()
+
+
+def test_a_comment_gives_the_order_of_a_squares_columns_and_makes_it_no_list(read):
+    table = make_task("symmetric:3").table
+    text = "# " + frame(table, words(6)).iloc[:, ::-1].to_csv(index_label="*")
+    assert read(text).table.tolist() == table.tolist()
+    table = make_task("cyclic:3").table
+    assert read(savetxt(table, header="a b c")).table.tolist() == table.tolist()
+
+
+@pytest.mark.parametrize("padding", ["", ","])
+@pytest.mark.parametrize("layout", ["clean", "named", "pandas", "long", "long, answer first"])
+def test_a_last_column_of_remarks_is_left_out(read, layout, padding):
+    (naming, write), table = LAYOUTS[layout], make_task("symmetric:3").table
+    rows = write(table, naming(6)).splitlines()
+    remarks = {0: ",Remarks", 2: ',"checked, twice"', 3: ",ok"}
+    text = "\n".join(row + remarks.get(i, padding) for i, row in enumerate(rows))
+    assert read(text).table.tolist() == table.tolist()
+
+
+def test_an_element_that_only_the_last_column_has_is_no_remark(read):
+    assert read("e,f,g,h\n" * 5, "#bordered").table.tolist() == [[0, 1, 2, 3]] * 4
