@@ -50,6 +50,13 @@ def analogies_between(equations: Table, marked: NDArray[np.bool_], most: int) ->
     return found
 
 
+def without_trivial(analogies: Analogies) -> Analogies:
+    """Without those that have the same two symbols on both sides."""
+    left, right = analogies.left, analogies.right
+    kept = (np.sort(left, axis=0) != np.sort(right, axis=0)).any(axis=0)
+    return analogies._replace(left=left[:, kept], right=right[:, kept])
+
+
 def _pairs_of_equals(values: Table, reach: int) -> tuple[Table, Table]:
     """The positions i < j ≤ i + `reach` at which the sorted `values` are equal."""
     positions = np.arange(len(values))

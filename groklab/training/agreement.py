@@ -3,6 +3,7 @@
 import numpy as np
 
 from groklab.algebra import analogies
+from groklab.algebra.axioms import is_latin
 from groklab.algebra.spectrum import centred, symbol_rows
 from groklab.algebra.tasks import Task
 from groklab.models import Model
@@ -17,8 +18,12 @@ def agreement(task: Task, model: Model, split: Split) -> dict[str, float]:
 
     The similarity of two symbols is the dot product of their centred embeddings. The result is a
     correlation: near 0 at initialisation, and 1 for an embedding that weighs whole irreps evenly.
+    It is NaN if the only analogies are trivial, as those of x·y = x are.
     """
     rows = centred(symbol_rows(task, editable(task, model, "W_E")))
     similarities = np.broadcast_to(rows @ rows.T, (3, task.n, task.n))
     found = analogies.find_analogies(split.train.cpu().numpy(), MOST_ANALOGIES)
+    # Any embedding agrees with "a is to b as a is to b". A Latin square has few such analogies.
+    if not is_latin(task.table):
+        found = list(map(analogies.without_trivial, found))
     return {"agreement": analogies.agreement(similarities, found)}

@@ -164,3 +164,15 @@ def test_a_run_with_no_network_logs_what_the_search_does_with_its_own_split():
 
     assert discover(50, train_at(least)).rank > 0
     assert len(train_at(seen).unique()) == 50 > len(train_at(seen - 1 / 2500).unique())
+
+
+def test_trivial_analogies_give_a_new_model_no_agreement():
+    def at_first(table):
+        task = groklab.Task.from_table(table)
+        config = RunConfig(**SMALL | {"task": task, "d_model": 128})
+        return agreement(task, build_model(config, task.n), make_split(config))["agreement"]
+
+    x, y = np.indices((48, 48))
+    assert np.isnan([at_first(x), at_first(y)]).all()
+    assert abs(at_first(np.maximum(x, y))) < 0.15
+    assert abs(at_first(np.where(y % 2, x, (x + y) % 48))) < 0.15
