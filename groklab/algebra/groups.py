@@ -151,8 +151,7 @@ class Basis(Group):
         return span @ span.T
 
 
-@lru_cache(maxsize=8)
-def group_of(task: Task) -> Group:
+def group_of(task: Task | str) -> Group:
     """The group whose table this task is, or the basis that `task.with_basis` gave it.
 
     Raises `NotAGroup`, naming the axiom that fails, if there is neither.
@@ -161,12 +160,17 @@ def group_of(task: Task) -> Group:
     >>> group.labels, group.dims.tolist()
     (('trivial', 'sign', 'ρ_1', 'ρ_2'), [1, 1, 2, 2])
     """
+    return _group_of(make_task(task))  # cached by the task, since a file may change
+
+
+@lru_cache(maxsize=8)
+def _group_of(task: Task) -> Group:
     if task.basis == UNITS:
         return _units(task.n)
     if task.basis and task.basis.startswith("{"):
         return Basis(orthonormal_parts(task.basis, task.n))
     if task.basis:
-        return group_of(make_task(task.basis))
+        return group_of(task.basis)
     table = task.table
     identity = check_axioms(table, task.elements)
     inverse = np.argmax(table == identity, axis=1)

@@ -53,7 +53,7 @@ class Spectrum:
         return tuple(self.labels[i] for i in ranked if ahead[i])
 
 
-def irrep_spectrum(task: Task, embedding: Any) -> Spectrum:
+def irrep_spectrum(task: Task | str, embedding: Any) -> Spectrum:
     """Centre the columns of a matrix, and divide its squared norm among the task's irreps.
 
     `embedding` is an array or tensor [n, width] with a row for each element, a model's `W_E` or
@@ -66,6 +66,7 @@ def irrep_spectrum(task: Task, embedding: Any) -> Spectrum:
     >>> irrep_spectrum(make_task("cyclic:12"), [np.cos(angles), np.cos(6 * angles)]).leading
     (('χ_1', 'χ_11'), ('χ_6',))
     """
+    task = make_task(task)
     group = basis_of(task)
     if isinstance(embedding, list | tuple):
         is_batch = len(embedding) > 0 and np.ndim(embedding[0]) == 2

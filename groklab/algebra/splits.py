@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from groklab.algebra.axioms import Table
 from groklab.algebra.groups import Group, group_of
 from groklab.algebra.spectrum import Floats, Spectrum, irrep_spectrum
-from groklab.algebra.tasks import Task
+from groklab.algebra.tasks import Task, make_task
 from groklab.errors import InputError
 
 Mask = NDArray[np.bool_]  # which of a task's equations are trained on
@@ -28,7 +28,7 @@ LOGISTIC = np.rint(UNIT / (1 + np.exp(-8 * np.arange(-REACH, REACH + 1) / REACH)
 
 
 def split_spectrum(
-    task: Task, split: Any, over: Literal["operands", "answers"] = "operands"
+    task: Task | str, split: Any, over: Literal["operands", "answers"] = "operands"
 ) -> Spectrum:
     """Each irrep's share of S, from the training set alone.
 
@@ -38,7 +38,7 @@ def split_spectrum(
         config = RunConfig(seed=3)
         split_spectrum(make_task(config.task), make_split(config)).leading
     """
-    rows = getattr(split, "train", split)
+    task, rows = make_task(task), getattr(split, "train", split)
     train = np.asarray(rows.cpu() if hasattr(rows, "cpu") else rows)
     if train.ndim != 2 or len(train) != 3 or not np.isin(train, np.arange(task.n)).all():
         raise InputError(f"expected equations of shape [3, n], with symbols 0 to {task.n - 1}")

@@ -146,7 +146,7 @@ def _checked_basis(basis: Any, n: int) -> str:
         if n < 3 or not is_prime(n):
             raise InputError(f"the basis {UNITS!r} needs an odd prime number of elements, not {n}")
         return UNITS
-    group = basis if isinstance(basis, Task) else make_task(basis)
+    group = make_task(basis)
     if group.n != n:
         raise InputError(f"the basis {group.name} has {group.n} elements, and the task has {n}")
     try:
@@ -165,16 +165,23 @@ def _from_json(text: str, kind: type) -> Any:
     raise InputError(f"a task's option is no {kind.__name__} in JSON: {text[:60]}")
 
 
-def make_task(spec: str) -> Task:
+def make_task(spec: str | Task) -> Task:
     """The task that a spec names. docs/tasks.md lists the specs, file layouts and options.
 
     `spec` is a built-in such as `dihedral:48`, rows such as `table:0 1;1 0`, or a file as
     `csv:PATH`, followed by any options such as `#name=S3`. For a file, a line on standard error
-    says what was read.
+    says what was read. A task is returned as it is.
 
     >>> make_task("mod_sub:3").table.tolist()
     [[0, 2, 1], [1, 0, 2], [2, 1, 0]]
     """
+    if isinstance(spec, Task):
+        return spec
+    if not isinstance(spec, str):
+        raise InputError(
+            f"a task is a Task or a spec such as 'dihedral:48', not a {type(spec).__name__}. "
+            "For an array, call Task.from_table"
+        )
     if not spec.startswith("csv:"):
         return _from_spec(spec)
     source, options = _split_options(spec)
