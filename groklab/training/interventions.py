@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from groklab.algebra.groups import Group, group_of
 from groklab.algebra.spectrum import Floats, centred, irrep_spectrum, symbol_rows
 from groklab.algebra.splits import target_projector
-from groklab.algebra.tasks import Task
+from groklab.algebra.tasks import Task, make_task
 from groklab.errors import InputError
 from groklab.models import Model, copy_of, symbol_matrix
 from groklab.training.data import Split
@@ -36,28 +36,30 @@ def editable(task: Task, model: Model, name: str) -> Tensor:
     return rows
 
 
-def keep_irreps(task: Task, model: Model, labels: Sequence[str]) -> Model:
+def keep_irreps(task: Task | str, model: Model, labels: Sequence[str]) -> Model:
     """A copy of the model whose embedding holds only its mean and the irreps named by `labels`.
 
     Example:
         kept = keep_irreps(task, model, irrep_spectrum(task, model.W_E).leading)
     """
+    task = make_task(task)
     inside, _ = _parts(task, model, labels)
     return _set_centred_embedding(task, copy_of(model), inside)
 
 
-def drop_irreps(task: Task, model: Model, labels: Sequence[str]) -> Model:
+def drop_irreps(task: Task | str, model: Model, labels: Sequence[str]) -> Model:
     """A copy of the model whose embedding lacks the irreps named by `labels`.
 
     Example:
         evaluate(drop_irreps(task, model, ["rho_7"]), split.test)
     """
+    task = make_task(task)
     _, outside = _parts(task, model, labels)
     return _set_centred_embedding(task, copy_of(model), outside)
 
 
 def scale_irreps(
-    task: Task, model: Model, labels: Sequence[str], factor: float, shuffle: int | None = None
+    task: Task | str, model: Model, labels: Sequence[str], factor: float, shuffle: int | None = None
 ) -> None:
     """Multiply some irreps of the model's embedding in place, then restore the embedding's norm.
 
@@ -69,6 +71,7 @@ def scale_irreps(
     Example:
         scale_irreps(task, model, ["rho_7"], 3.0)
     """
+    task = make_task(task)
     inside, outside = _parts(task, model, labels, shuffle)
     scaled = factor * inside + outside
     if norm := np.linalg.norm(scaled):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from groklab.algebra.groups import NotAGroup, group_of
 from groklab.algebra.spectrum import Floats, centred, irrep_spectrum, symbol_rows
-from groklab.algebra.tasks import Task
+from groklab.algebra.tasks import Task, make_task
 from groklab.errors import InputError
 from groklab.models import Model, Transformer, logits_of, measuring, symbol_matrix
 from groklab.models.parts import FAMILY_OF_MODULE, modules_of
@@ -73,7 +73,7 @@ def gradient_cosine(
 
 
 def probe(
-    task: Task,
+    task: Task | str,
     model: Model,
     split: Split,
     dtype: torch.dtype = torch.float32,
@@ -86,6 +86,7 @@ def probe(
     Example:
         probe(make_task(config.task), model, make_split(config))["effective_rank"]
     """
+    task = make_task(task)
     if getattr(model, "n_symbols", task.n) != task.n:
         raise InputError(f"the model has {model.n_symbols} symbols, and {task.name} has {task.n}")
     values = dict.fromkeys(EMBEDDING_PROBES, math.nan)
