@@ -183,8 +183,9 @@ def plot(
     Args:
         runs: A record or a run's folder, or several.
         quantities: A panel for each: "train_accuracy", "test_accuracy", "train_loss", "test_loss",
-            "n_eff", "head_n_eff", a probe's name, or "grokked" for the share of runs that have
-            grokked. By default the accuracies and N_eff, or with `ax` the held-out accuracy.
+            "n_eff", "head_n_eff", a probe's name, an ablation's column such as "restricted_loss",
+            or "grokked" for the share of runs that have grokked. By default the accuracies and
+            N_eff, or with `ax` the held-out accuracy.
         labels: One for each run. Runs with the same label share a colour. By default, the settings
             in which the runs differ, seeds aside.
         path: Where to save the figure, as .png, .pdf or .svg.
@@ -263,7 +264,9 @@ def _draw_panels(
                 draw_share_grokked(axes, group, **look)
             for record in group:
                 if name in _logged(record):
-                    axes.plot(*_series(record, name), linewidth=0.8, **look)
+                    steps, values = _series(record, name)
+                    marker = "o" if len(steps) == 1 else ""  # one point makes no line
+                    axes.plot(steps, values, linewidth=0.8, marker=marker, **look)
         if name in ("train_accuracy", "test_accuracy"):
             axes.set_ylim(-0.03, 1.03)
         if name in ("train_loss", "test_loss"):
@@ -283,12 +286,15 @@ def _mark_loss_floor(axes: Axes, records: Sequence[Record], name: str) -> None:
 
 
 def _logged(record: Record) -> list[str]:
-    return [*CURVES, *record.probe_names]
+    ablations = [name for name in record["ablations"] or () if name not in ("step", "irreps")]
+    return [*CURVES, *record.probe_names, *ablations]
 
 
 def _series(record: Record, name: str) -> tuple[Any, Any]:
-    if name not in CURVES:
+    if name in record.probe_names:
         return record.probe(name)
+    if name not in CURVES:  # of the chosen irreps, which come before the random controls
+        return record["ablations"]["step"], np.array(record["ablations"][name], dtype=float)[:, 0]
     side, kind = name.split("_")
     if kind == "accuracy":
         return record.steps, record.accuracy(side)

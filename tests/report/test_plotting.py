@@ -37,3 +37,11 @@ def test_an_unfinished_run_is_drawn_and_listed_as_such():
     assert entry.get_text() == "both (2 runs, 1 unfinished)"
     assert runs_frame(folders).status.tolist() == ["unfinished", "finished"]
     assert summary_frame(folders, "both").unfinished.tolist() == [1]
+
+
+def test_an_ablation_is_drawn_for_the_chosen_irreps_and_a_single_step_as_a_point():
+    traced = run(ablations={"irreps": [], "step": [0, 100], "restricted_loss": [[4, 5], [0.5, 6]]})
+    last = run(ablations={"irreps": [], "step": [100], "restricted_loss": [[0.25, 6]]})
+    _, line, point = plot([traced, last, run()], "restricted_loss").axes[0].lines
+    assert line.get_xydata().tolist() == [[0, 4], [100, 0.5]]
+    assert point.get_xydata().tolist() == [[100, 0.25]] and point.get_marker() == "o"
