@@ -19,7 +19,7 @@ def test_fifteen_lines_compare_an_optimizer_with_adamw_on_a_table_from_gap(tmp_p
     first, *others = blocks("docs/results.md", "python")
     assert len(first.splitlines()) <= 15
     (tmp_path / "d20.txt").write_text(json.dumps((make_task("dihedral:20").table + 1).tolist()))
-    script = shrunk(shrunk(first, "steps=1500", "steps=10"), "range(3)", "range(3), jobs=1")
+    script = shrunk(shrunk(first, "steps=1500", "steps=10"), "range(5)", "range(3), jobs=1")
     (tmp_path / "compare.py").write_text(script + "".join(others))
     output = shell(sys.executable, "compare.py", cwd=tmp_path)
     assert "order 40; a group" in output and "decay 0.1" in output and "Warning" not in output
