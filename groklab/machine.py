@@ -18,8 +18,9 @@ CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 
 
 def available_cores() -> int:
-    """The cores that this process may use, given its CPU affinity and a container's quota."""
-    return loky.cpu_count()
+    """The cores that this process may use, given its affinity, a container's quota and Slurm."""
+    slurm = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
+    return min(loky.cpu_count(), int(slurm)) if slurm else loky.cpu_count()
 
 
 def default_jobs(device: str) -> int:

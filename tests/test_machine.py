@@ -21,6 +21,16 @@ def test_cores_respect_affinity():
         os.sched_setaffinity(0, allowed)
 
 
+@pytest.mark.parametrize(
+    ("per_task", "on_node", "cores"), [("", "", 64), ("4", "16", 4), ("", "16", 16), ("99", "", 64)]
+)
+def test_cores_respect_slurm(per_task, on_node, cores, monkeypatch):
+    monkeypatch.setattr(machine.loky, "cpu_count", lambda: 64)
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", per_task)
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", on_node)
+    assert machine.available_cores() == cores
+
+
 @pytest.mark.parametrize(("device", "jobs"), [("cpu", 64), ("cuda", 1)])
 def test_each_core_gets_a_job_and_a_gpu_one(device, jobs, monkeypatch):
     monkeypatch.setattr(machine, "available_cores", lambda: 64)

@@ -2,17 +2,20 @@
 
 import os
 import pickle
-import signal
+import subprocess
+import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
-import loky
+import cloudpickle
 
 from groklab import machine
 from groklab.config.run_config import Device, Precision, RunConfig
@@ -62,18 +65,42 @@ def train_pickled(
             train(run, folder, progress=lambda at: show(at.step, at.last_step), **options)
         except InputError as refusal:
             error = refusal
+        except OSError:  # such as a full disk, which is the worker's fault and not the run's
+            raise
         except Exception as other:  # as text, since not every exception can be sent back
             error = InputError(f"{type(other).__name__}: {other}")
     return Outcome(list(dict.fromkeys(str(warning.message) for warning in caught)), error)
 
 
-_to_parent: Connection  # in a worker: the pipe through which it reports its steps
+# A worker finds modules where its parent does, and leaves Ctrl-C to it.
+WORKER = """
+import sys
+sys.argv, pipe, sys.path = sys.argv[:1], int(sys.argv[1]), sys.argv[2:]
+import signal
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+from groklab.execute.workers import serve
+serve(pipe)
+"""
+_to_parent: Connection  # in a worker: the pipe by which calls come, and steps and results go
 
 
-def _start_worker(to_parent: Connection, parent: int) -> None:
+def serve(pipe: int) -> None:
+    """In a worker: make each call that the parent sends, until it has gone."""
     global _to_parent
-    _to_parent = to_parent
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    _to_parent = Connection(pipe)
+    # The pipe's end tells of this process's death, so no child of a plug-in may hold it open.
+    os.set_inheritable(pipe, False)
+    os.register_at_fork(after_in_child=_to_parent.close)
+    with suppress(EOFError, ConnectionError):
+        while call := _to_parent.recv_bytes():
+            try:
+                answer = "result", pickle.loads(call)()
+            except Exception as error:
+                answer = "error", error
+            _to_parent.send(answer)
+
+
+def _start_worker(parent: int) -> None:
     threading.Thread(target=_exit_with, args=[parent], daemon=True).start()
 
 
@@ -84,34 +111,49 @@ def _exit_with(parent: int) -> None:
 
 
 def _show(step: int, last_step: int) -> None:
-    _to_parent.send((step, last_step))
+    _to_parent.send(("steps", (step, last_step)))
 
 
 class _Process:
-    """A pool of one process, since a death breaks a whole pool and should cost only one run.
+    """A worker, and a thread here that listens to it.
 
-    Unlike the standard library's pools, loky's do not run the caller's script again.
+    A pool would need /dev/shm, could not start inside another pool's worker, and would lose all of
+    its runs to one death.
     """
 
     def __init__(self) -> None:
-        self._from_worker, to_parent = Pipe(duplex=False)
-        self.pool = loky.ProcessPoolExecutor(
-            1,
-            initializer=_start_worker,
-            initargs=(to_parent, os.getpid()),
-            env={"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"},  # or it takes a larger run for a leak
-        )
-        self._steps = 0, 0
+        self._pipe, theirs = Pipe()
+        with theirs:
+            command = [sys.executable, "-u", "-c", WORKER, str(theirs.fileno()), *sys.path]
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
+            )
+        self._listener = ThreadPoolExecutor(1)
+        self.submit(partial(_start_worker, os.getpid()))
 
-    def submit(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Future[Any]:
-        self.steps()  # empty the pipe of the last run's reports
-        self._steps = 0, 0
-        return self.pool.submit(function, *arguments, **named)
+    def submit(self, call: Callable[[], Any]) -> Future[Any]:
+        self.steps = 0, 0
+        return self._listener.submit(self._ask, call)
 
-    def steps(self) -> tuple[int, int]:
-        while self._from_worker.poll():
-            self._steps = self._from_worker.recv()
-        return self._steps
+    def _ask(self, call: Callable[[], Any]) -> Any:
+        message = cloudpickle.dumps(call)
+        try:
+            self._pipe.send_bytes(message)
+            kind, value = self._pipe.recv()
+            while kind == "steps":
+                self.steps = value
+                kind, value = self._pipe.recv()
+        except (EOFError, OSError):
+            raise WorkerLost("its worker process died") from None
+        if kind == "error":
+            raise value
+        return value
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self._listener.shutdown()
+        self._pipe.close()
 
 
 class LocalWorkers:
@@ -133,23 +175,23 @@ class LocalWorkers:
     def call(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Future[Any]:
         """Call any function in a worker. `collect` gives what it returns."""
         process = self._idle.pop() if self._idle else _Process()
-        try:
-            future = process.submit(function, *arguments, **named)
-        except loky.BrokenProcessPool:  # it died while it was idle
-            return self.call(function, *arguments, **named)
+        if process.process.poll() is not None:  # it died while it was idle
+            process.close()
+            process = _Process()
+        future = process.submit(partial(function, *arguments, **named))
         self._busy[future] = process
         return future
 
     def steps(self, future: Future[Any]) -> tuple[int, int]:
-        return self._busy[future].steps()
+        return self._busy[future].steps
 
     def collect(self, future: Future[Any]) -> Any:
-        process = self._busy.pop(future)
-        if isinstance(future.exception(), loky.BrokenProcessPool):
-            raise WorkerLost("its worker process died")
-        self._idle.append(process)
+        if isinstance(future.exception(), WorkerLost):
+            self._busy.pop(future).close()
+        else:
+            self._idle.append(self._busy.pop(future))
         return future.result()
 
     def close(self) -> None:
         for process in [*self._idle, *self._busy.values()]:
-            process.pool.shutdown(kill_workers=True)
+            process.close()

@@ -85,11 +85,7 @@ def test_a_dead_worker_is_replaced(sweep, tmp_path):
     command, expected = sweep
     with started([*command, "--jobs", "1"], tmp_path) as process:
         wait_until_training(tmp_path)
-        (worker,) = [
-            c
-            for c in psutil.Process(process.pid).children()
-            if "popen_loky" in " ".join(c.cmdline())
-        ]
+        (worker,) = psutil.Process(process.pid).children()
         worker.kill()
         assert process.wait(120) == 0
     assert records_in(tmp_path / "results/local") == expected

@@ -165,3 +165,24 @@ def test_a_sweep_of_branches(runs, tmp_path, monkeypatch):
     assert branches.labels == ["AdamW", "sgd"]
     assert "branched at step 12" in branches.plot().get_suptitle()
     assert groklab.train(other.config, start_from=runs.folders[0]).sha256 == other.sha256
+
+
+IN_A_POOL = """
+import _multiprocessing, multiprocessing, groklab
+
+def no_shared_memory(*_):
+    raise FileNotFoundError("/dev/shm")
+
+def job(out):
+    _multiprocessing.SemLock = no_shared_memory
+    return len(groklab.sweep(groklab.RunConfig(**{config}), out, jobs=1))
+
+if __name__ == "__main__":
+    with multiprocessing.Pool(1) as pool:
+        print("finished", pool.map(job, ["out"]))
+"""
+
+
+def test_a_sweep_needs_no_semaphore_and_runs_inside_a_pools_worker(tmp_path):
+    (tmp_path / "pool.py").write_text(IN_A_POOL.format(config=TINY))
+    assert "finished [1]" in shell(sys.executable, "pool.py", cwd=tmp_path)
