@@ -33,6 +33,10 @@ def duration(seconds: float) -> str:
     return "1 second" if seconds < 1.5 else f"{seconds:.0f} seconds"
 
 
+class _Tqdm(tqdm):
+    monitor_interval = 0  # or tqdm starts a thread that never ends
+
+
 class Bar:
     """Progress and the time left, at the speed measured so far.
 
@@ -47,7 +51,7 @@ class Bar:
 
     def __init__(self) -> None:
         in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
-        self._bar = tqdm(
+        self._bar = _Tqdm(
             total=1,
             bar_format="{percentage:3.0f}%|{bar:16}| {desc}",
             disable=False if in_notebook else None,  # None: unless it is a terminal

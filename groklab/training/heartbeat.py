@@ -15,15 +15,17 @@ class Heartbeat:
     def __init__(self, task: Task, step: Callable[[], int]) -> None:
         self.task, self.step, self.ended = task, step, threading.Event()
         self.size = f"each evaluation scores {len(self.task.equations):,} equations"
+        self.thread = threading.Thread(target=self._watch, daemon=True)
 
     def __enter__(self) -> Self:
         if len(self.task.equations) > LARGE:
             say(f"{self.task.name} is large: {self.size}, which may take minutes.")
-        threading.Thread(target=self._watch, daemon=True).start()
+        self.thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.ended.set()
+        self.thread.join()  # one that outlives Python may free the run's tensors, and so abort
 
     def _watch(self) -> None:
         seen = self.step()
