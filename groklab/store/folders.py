@@ -7,6 +7,7 @@ from typing import Any
 from groklab.config.run_config import RunConfig
 from groklab.errors import InputError
 from groklab.files import PARTIAL, read_json
+from groklab.store.locks import is_read_only
 from groklab.store.records import CHECKPOINT, PROVENANCE, read_header
 from groklab.store.snapshots import FINAL_STATE, list_snapshots, snapshot_path, snapshot_steps
 
@@ -46,6 +47,8 @@ def delete_snapshots(folder: Path, config: RunConfig, last_step: int) -> None:
 
 def delete_leftovers(folder: Path, config: RunConfig) -> None:
     """A finished run's checkpoint, and the files that a killed process was writing."""
+    if is_read_only(folder):
+        return
     for path in (*folder.glob(f"*{PARTIAL}"), *folder.glob(f"snapshots/*{PARTIAL}")):
         path.unlink(missing_ok=True)
     with suppress(InputError):  # there is none, or the user has since given a file that name

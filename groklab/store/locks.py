@@ -5,6 +5,7 @@ and it stays if a process on another machine dies. So each message about a lock 
 """
 
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,10 @@ QUIET_SECONDS = 3.0
 
 def _advice(folder: Path) -> str:
     return f"If no other groklab command is running, on any machine, delete {folder / '.lock'}"
+
+
+def is_read_only(folder: Path) -> bool:
+    return folder.exists() and not os.access(folder, os.W_OK)
 
 
 def claim(folder: Path, seconds: float = 0) -> BaseFileLock:
@@ -40,6 +45,10 @@ def claim(folder: Path, seconds: float = 0) -> BaseFileLock:
 
 @contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[None]:
+    """Hold the folder's lock. A read-only folder needs none, since it can only be read."""
+    if is_read_only(folder):
+        yield
+        return
     try:
         lock = claim(folder, QUIET_SECONDS if wait else 0)
     except Busy:

@@ -1,12 +1,13 @@
-"""Filesystems without flock, where a dead process's lock can stay behind."""
+"""Filesystems without flock, where a dead process's lock can stay behind, and read-only ones."""
 
 import errno
 import fcntl
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conftest import flags, wait_for
+from conftest import TINY, flags, shell, wait_for
 
 from groklab import InputError
 from groklab.store import locks
@@ -50,3 +51,29 @@ def test_a_filesystem_that_refuses_every_lock_is_named(tmp_path, monkeypatch):
     refuse_flock(monkeypatch, errno.ENOLCK)
     with pytest.raises(InputError, match="refuses locks"):
         ResultSet.create(tmp_path, Settings("fp32"))
+
+
+READ_ONLY = """
+import os, pathlib, tempfile
+import groklab
+
+def hashes():
+    runs = groklab.sweep(config, out, jobs=1)
+    return runs[0].sha256, groklab.train(config, runs.folders[0]).sha256
+
+config = groklab.RunConfig(**{config})
+with tempfile.TemporaryDirectory(dir="/tmp") as out:
+    before, user = hashes(), os.geteuid()
+    next(pathlib.Path(out, "runs").iterdir()).joinpath("left.groklab-partial").touch()
+    for path in (pathlib.Path(out), *pathlib.Path(out).rglob("*")):
+        path.chmod(0o555)
+    if not user:
+        os.setresuid(65534, 65534, 0)  # root may write anywhere
+    print("the same:", hashes() == before)
+    os.seteuid(user)
+"""
+
+
+def test_train_and_sweep_return_finished_runs_from_a_read_only_folder(tmp_path):
+    script = READ_ONLY.format(config=TINY)
+    assert "the same: True" in shell(sys.executable, "-c", script, cwd=tmp_path)
