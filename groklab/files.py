@@ -1,5 +1,6 @@
 """Whole-or-nothing writes, strict JSON, and hashes that ignore layout."""
 
+import glob
 import hashlib
 import json
 import os
@@ -23,6 +24,12 @@ def write_atomically(path: Path, data: bytes | str) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def visible_files(folder: Path, pattern: str) -> list[Path]:
+    """As `Path.glob`, sorted, and without hidden strays such as ._a.md and .ipynb_checkpoints/."""
+    names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+    return sorted(folder / name for name in names)
 
 
 def to_json(value: Any, indent: str = "") -> str:

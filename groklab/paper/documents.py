@@ -6,7 +6,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from groklab.errors import InputError
-from groklab.files import write_atomically
+from groklab.files import visible_files, write_atomically
 
 QUOTE = re.compile(r"<!--=([\w.-]+)-->(.*?)<!--/-->", re.DOTALL)
 
@@ -20,7 +20,7 @@ def read_text(path: Path, advice: str = "Restore it.") -> str:
 
 def quoting(root: Path) -> list[Path]:
     """The documents that may quote results."""
-    return [*sorted(root.glob("*.md")), *sorted(root.glob("docs/*.md"))]
+    return [*visible_files(root, "*.md"), *visible_files(root, "docs/*.md")]
 
 
 def stale_quotes(path: Path, values: Mapping[str, str]) -> Iterator[str]:

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator
 
 from groklab.errors import InputError
-from groklab.files import content_hash, read_json, write_json
+from groklab.files import content_hash, read_json, visible_files, write_json
 from groklab.paper import documents, prose
 
 NAME, PDF, KINDS = "generated/manifest.json", "paper.pdf", ("png", "pdf")
@@ -95,7 +95,11 @@ class Manifest:
         folder = self.paper / "generated"
         known = {folder / name for name in texts}
         known |= {p for t in known if t.parent.name == "figures" for p in self.pictures(t.stem)}
-        found = (path for path in folder.rglob("*") if path.suffix[1:] in ("tex", "md", *KINDS))
+        found = (
+            path
+            for path in visible_files(folder, "**/*")
+            if path.suffix[1:] in ("tex", "md", *KINDS)
+        )
         return sorted(set(found) - known)
 
     def note_figure(self, name: str, shown: dict[str, Any]) -> None:
@@ -113,7 +117,9 @@ class Manifest:
     def pdf_inputs(self) -> dict[str, str]:
         """A hash of each file that goes into the PDF."""
         written = {p.relative_to(self.sources): p for p in prose.sources(self.sources)}
-        made = {p.relative_to(self.paper): p for p in sorted(self.paper.glob("generated/**/*.tex"))}
+        made = {
+            p.relative_to(self.paper): p for p in visible_files(self.paper, "generated/**/*.tex")
+        }
         return {name.as_posix(): text_hash(path) for name, path in (written | made).items()} | {
             f"generated/figures/{name}.pdf": content_hash(entry["shows"])[:16]
             for name, entry in self.figures.items()

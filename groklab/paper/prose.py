@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+from groklab.files import visible_files
 from groklab.paper.documents import read_text
 
 COMMENT = re.compile(r"(?<!\\)(?:\\\\)*%.*")
@@ -30,7 +31,7 @@ NO_RESULT = re.compile("|".join([
 
 def sources(paper: Path) -> list[Path]:
     """The .tex files that people write."""
-    return sorted(set(paper.rglob("*.tex")) - set(paper.glob("generated/**/*.tex")))
+    return sorted(set(visible_files(paper, "**/*.tex")) - set(paper.glob("generated/**/*.tex")))
 
 
 def relied_on(path: Path) -> list[tuple[str, str]]:

@@ -56,7 +56,7 @@ def summary_frame(records: OneOrMore, labels: Iterable[str] | None = None) -> pd
         labels: One for each run. By default, the settings in which the runs differ, seeds aside.
 
     Example:
-        >>> groklab.summary_frame(Path("my-sweep/runs").iterdir())
+        >>> groklab.summary_frame(Path("my-sweep").glob("runs/*/record.json"))
     """
     records, labels = _each_once(records, labels)
     frame = runs_frame(records, label=labels)

@@ -16,7 +16,13 @@ PACKAGE = Path(__file__).resolve().parent.parent
 def code_hash() -> str:
     """SHA-256 of the library's source: the same in a checkout and a wheel, whatever line ends."""
     digest = hashlib.sha256()
-    sources = [*PACKAGE.rglob("*.py"), *PACKAGE.glob("kernels/*.[ch]")]
+    found = [*PACKAGE.rglob("*.py"), *PACKAGE.glob("kernels/**/*.[ch]")]
+    # Editors and file systems leave others, such as ._cli.py, "cli copy.py" and .ipynb_checkpoints.
+    sources = [
+        path
+        for path in found
+        if all(part.isidentifier() for part in path.relative_to(PACKAGE).with_suffix("").parts)
+    ]
     for name in sorted(path.relative_to(PACKAGE).as_posix() for path in sources):
         if not name.startswith("_study/"):  # the study that a wheel carries
             digest.update(name.encode() + (PACKAGE / name).read_text(encoding="utf-8").encode())
