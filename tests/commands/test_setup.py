@@ -4,11 +4,12 @@ import ast
 import os
 import platform
 import shutil
+import subprocess
 import sys
 import sysconfig
 
 import pytest
-from conftest import ROOT, shell
+from conftest import ROOT, shell, wait_for
 
 import preflight
 from groklab.store.provenance import code_hash
@@ -66,6 +67,59 @@ def test_reproduce_sh_runs_with_no_run_bit_and_passes_its_arguments_on(tmp_path)
     assert (tmp_path / "a copy/.venv/installed").exists()
     output = shell("bash", "a copy/reproduce.sh", "test", "-x", cwd=tmp_path, env=env)
     assert output.startswith("<-m><pytest><-n><auto>") and output.endswith("<-x>")
+
+
+FAKE_PYTHON = """#!/bin/sh
+[ "$1" != -c ] || { echo lock >> "$LOG"; exec "$REAL" "$@"; }
+echo "$*" >> "$LOG"
+[ "$2" != venv ] || { rm -rf "$4"; mkdir -p "$4/bin"; cp "$0" "$4/bin"; }
+[ "$2" != pip ] || eval "$ON_PIP"
+"""
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    """A copy of the script with a Python that only logs its calls. Gives a function to read them."""
+    (tmp_path / "copy").mkdir()
+    for name in SETUP:
+        shutil.copy(ROOT / name, tmp_path / "copy")
+    (python := tmp_path / "python").write_text(FAKE_PYTHON)
+    python.chmod(0o755)
+    (log := tmp_path / "log").touch()
+    for name, value in {"PYTHON": python, "REAL": sys.executable, "LOG": log}.items():
+        monkeypatch.setenv(name, str(value))
+    return log.read_text
+
+
+def test_reproduce_sh_installs_once_by_whichever_link_it_is_called(checkout, tmp_path):
+    (tmp_path / "folder").symlink_to("copy")
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/relative").symlink_to("../folder/reproduce.sh")
+    (tmp_path / "absolute").symlink_to(tmp_path / "bin/relative")
+    for script in ("copy/reproduce.sh", "folder/reproduce.sh", "bin/relative", "absolute"):
+        shell("bash", script, "check", cwd=tmp_path)
+    assert checkout().count("-m venv") == 1 and checkout().count("groklab check") == 4
+
+
+def test_of_two_first_commands_one_installs_and_the_other_waits(checkout, tmp_path, monkeypatch):
+    monkeypatch.setenv("ON_PIP", "until [ -e go ]; do sleep 0.05; done")
+    command = ["bash", "copy/reproduce.sh", "check"]
+    both = [subprocess.Popen(command, cwd=tmp_path) for _ in range(2)]
+    try:
+        wait_for(lambda: checkout().splitlines().count("lock") == 2)
+    finally:
+        (tmp_path / "go").touch()
+    assert [process.wait(60) for process in both] == [0, 0]
+    assert checkout().count("-m venv") == 1 and checkout().endswith("-P -m groklab check\n" * 2)
+
+
+def test_a_failed_install_exits_2_and_is_done_again(checkout, tmp_path):
+    command, broken = ["bash", "copy/reproduce.sh", "check"], os.environ | {"ON_PIP": "exit 1"}
+    assert "could not set up" in shell(*command, cwd=tmp_path, env=broken, expect=2)
+    shell(*command, cwd=tmp_path)
+    assert checkout().count("-m venv") == 2 and checkout().count("groklab check") == 1
+    # A pip.conf with `user = true` fails inside a venv.
+    assert checkout().count("pip install") == checkout().count("--no-user") == 3
 
 
 @pytest.mark.parametrize(
