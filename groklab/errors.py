@@ -44,6 +44,10 @@ class WorkerLost(RuntimeError):
     """The process that was training a run is gone. The run can be resumed."""
 
 
+class WorkerUnfit(RuntimeError):
+    """A cluster's worker cannot train, through no fault of the run. Another can take the run."""
+
+
 class SchedulerLost(InputError):
     """The cluster is gone, so no run can go on until the command is given again."""
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from groklab.errors import Busy, WorkerLost
+from groklab.errors import Busy, WorkerLost, WorkerUnfit
 from groklab.execute.estimates import End, LikeRuns, work_of_a_step
 from groklab.store.records import Record
 from groklab.study import ResultSet, Slot
@@ -67,7 +67,7 @@ class Backlog:
             self._deaths[slot.run_id] += 1
             if self._deaths[slot.run_id] == TRIES:
                 self.failed[slot.name] = f"{error}, {TRIES} times"
-        else:
+        elif not isinstance(error, WorkerUnfit):
             self.failed[slot.name] = str(error)
         if slot.name not in self.failed:
             self.waiting.insert(0, slot)

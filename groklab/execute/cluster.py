@@ -5,18 +5,18 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from filelock import BaseFileLock
 
 from groklab import machine
 from groklab.config.run_config import Device, Precision, RunConfig
 from groklab.console import say
-from groklab.errors import InputError, SchedulerLost, WorkerLost
+from groklab.errors import InputError, SchedulerLost, WorkerLost, WorkerUnfit, warn
 from groklab.execute.workers import Outcome, train_pickled
 from groklab.store.locks import claim
 from groklab.store.provenance import code_hash
@@ -24,20 +24,25 @@ from groklab.store.records import RECORD, Record, load_provenance, load_record, 
 
 CONNECT_SECONDS = 10
 REPORT_SECONDS = 2.0
+JOIN_SECONDS = 0.5  # between looks for a first worker
 _ONE_RUN = threading.Lock()  # warnings are caught for a whole process, so its runs take turns
 
 
 def train_remotely(
-    config: bytes, run_id: str, expected_code: str, topic: str
+    config: bytes, run_id: str, topic: str
 ) -> tuple[Outcome, dict[str, Any], dict[str, Any]]:
     """Train on a worker, and return the outcome, the record's content and its provenance.
 
-    The run's progress goes to the caller as Dask events of this `topic`.
+    The run's progress goes to the caller as Dask events of this `topic`. The run's own failure is in
+    the outcome, so whatever this raises is the worker's: a missing package or GPU, or a full disk.
     """
     from distributed import get_worker
 
     worker, reported = get_worker(), time.monotonic()
-    _check_code(worker.address, code_hash(), expected_code)  # it may have joined since the start
+    run = pickle.loads(config)
+    machine.check_device(run.device)
+    for _, plugin in run.plugins:
+        plugin.load()
 
     def show(step: int, last_step: int) -> None:
         nonlocal reported
@@ -52,15 +57,24 @@ def train_remotely(
         return outcome, load_record(scratch).content, load_provenance(Path(scratch))
 
 
-def _check_code(worker: str, theirs: object, ours: str) -> None:
-    if theirs != ours:
-        raise InputError(
-            f"worker {worker} has different groklab code, or none. Install the same commit there."
-        )
+def _precision_here(precision: Precision, device: Device) -> Literal["fp32", "bf16"]:
+    machine.check_device(device)
+    return machine.resolve_precision(precision, device)
+
+
+class _Job(NamedTuple):
+    run_id: str
+    folder: Path
+    lock: BaseFileLock
+    worker: str
+    answer: Future[Any]  # of `train_remotely`
 
 
 class DaskWorkers:
-    """The workers of the scheduler at `address`. The caller locks a run's folder while it trains."""
+    """The workers of the scheduler at `address`. The caller locks a run's folder while it trains.
+
+    Each run is sent to a worker by name. Left to Dask, one that fails at once would get them all.
+    """
 
     def __init__(self, address: str) -> None:
         try:
@@ -69,77 +83,120 @@ class DaskWorkers:
             raise InputError("a scheduler needs Dask: install groklab's `cluster` extra") from None
         self.address, self._topic = address, f"groklab-{uuid.uuid4()}"
         self._steps: dict[str, tuple[int, int]] = {}  # by run id
-        self._held: dict[Future[Any], tuple[str, Path, BaseFileLock]] = {}
+        self._held: dict[Future[Any], _Job] = {}
+        self._fit: list[str] = []  # the addresses of the workers that can be given runs
+        self._unfit: dict[str, str] = {}  # why each of the others cannot
         try:
             self.client: Any = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, TypeError, ValueError) as error:
             raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
         try:
-            # Sent as a lambda, so that a worker without groklab answers with its ImportError.
-            answers = self.client.run(
-                lambda: __import__("groklab.store.provenance").store.provenance.code_hash(),
-                on_error="return",
-            )
-            for worker, theirs in answers.items():
-                _check_code(worker, theirs, code_hash())
+            self._survey()
             self.client.subscribe_topic(self._topic, self._hear)
         except BaseException:
             self.client.close()
             raise
-        self._executor = self.client.get_executor(pure=False)
 
     @property
     def capacity(self) -> int:
-        """One run for each worker. With none yet, one run waits for the first to join."""
-        with self._connected():
-            return max(1, len(self.client.nthreads()))
+        """One run for each worker that can serve."""
+        return len(self._survey())
 
     def resolve_precision(self, precision: Precision, device: Device) -> Literal["fp32", "bf16"]:
-        with self._connected():
-            if not self.client.nthreads():
-                say("Waiting for a worker to join.")
-            self._executor.submit(machine.check_device, device).result()
-            return self._executor.submit(machine.resolve_precision, precision, device).result()
+        if not self._survey():
+            say("Waiting for a worker to join.")
+        while True:
+            for worker in self._fit:
+                answer = self._ask(worker, _precision_here, precision, device)
+                if not isinstance(answer, Exception):
+                    return answer
+                self._leave_out(worker, str(answer))
+            if not self._survey():
+                time.sleep(JOIN_SECONDS)
 
     def submit(self, config: RunConfig, folder: Path) -> Future[Any]:
-        job = pickle.dumps(config), config.run_id, code_hash(), self._topic
-        lock, future = claim(folder), Future[Any]()
+        busy = [job.worker for job in self._held.values()]
+        worker, job = min(self._fit, key=busy.count), pickle.dumps(config)
+        lock, answer = claim(folder), Future[Any]()
         try:
             if (folder / RECORD).exists():  # another command has finished it
-                future.set_result((Outcome([]), {}, {}))
+                answer.set_result((Outcome([]), {}, {}))
             else:
                 with self._connected():
-                    future = self._executor.submit(train_remotely, *job)
+                    executor = self.client.get_executor(pure=False, workers=[worker])
+                    answer = executor.submit(train_remotely, job, config.run_id, self._topic)
         except BaseException:
             lock.release()
             raise
-        self._held[future] = config.run_id, folder, lock
+        ended = Future[Any]()  # since `wait` does not notice that a future has been cancelled
+        answer.add_done_callback(lambda _: ended.set_result(None))
+        self._held[ended] = _Job(config.run_id, folder, lock, worker, answer)
         self._steps[config.run_id] = 0, 0
-        return future
+        return ended
 
     def steps(self, future: Future[Any]) -> tuple[int, int]:
-        return self._steps[self._held[future][0]]
+        return self._steps[self._held[future].run_id]
 
     def collect(self, future: Future[Any]) -> Outcome:
         from distributed import KilledWorker
 
-        _, folder, lock = self._held.pop(future)
+        job = self._held.pop(future)
         try:
-            outcome, content, provenance = future.result()
+            if job.answer.cancelled() or isinstance(job.answer.exception(), KilledWorker):
+                with self._connected():  # or else it is the scheduler that is lost
+                    self.client.nthreads()
+                raise WorkerLost("its worker died")
+            if error := job.answer.exception():
+                self._leave_out(job.worker, f"{type(error).__name__}: {error}")
+                raise WorkerUnfit
+            outcome, content, provenance = job.answer.result()
             if content:
-                save_run(folder, Record(content), provenance)
+                save_run(job.folder, Record(content), provenance)
             return outcome
-        except KilledWorker:
-            raise WorkerLost("its workers died") from None
-        except CancelledError:
-            raise self._lost() from None
         finally:
-            lock.release()
+            job.lock.release()
 
     def close(self) -> None:
-        for *_, lock in self._held.values():
-            lock.release()
+        for job in self._held.values():
+            job.lock.release()
         self.client.close()
+
+    def _survey(self) -> list[str]:
+        """The workers that can serve now. It checks new ones, and gives up the runs of lost ones."""
+        for worker in self._present() - {*self._fit, *self._unfit}:
+            # Sent as a lambda, so that a worker without groklab answers with its ImportError.
+            theirs = self._ask(
+                worker, lambda: __import__("groklab.store.provenance").store.provenance.code_hash()
+            )
+            if theirs == code_hash():
+                self._fit.append(worker)
+            else:
+                cause = "it has different groklab code, or none. Install the same commit there"
+                self._leave_out(worker, cause)
+        present = self._present()
+        self._fit = [w for w in self._fit if w in present and w not in self._unfit]
+        for job in self._held.values():
+            if job.worker not in present:
+                job.answer.cancel()
+        if present and present <= self._unfit.keys():
+            worker = min(present)
+            raise InputError(f"no worker can serve. Of {worker}: {self._unfit[worker]}")
+        return self._fit
+
+    def _present(self) -> set[str]:
+        with self._connected():
+            return set(self.client.nthreads())
+
+    def _ask(self, worker: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """What a function returns on a worker, or the exception that it raises."""
+        with self._connected():
+            return self.client.run(function, *arguments, workers=[worker], on_error="return")[
+                worker
+            ]
+
+    def _leave_out(self, worker: str, cause: str) -> None:
+        self._unfit[worker] = cause
+        warn(f"worker {worker} gets no runs: {cause}")
 
     def _hear(self, event: tuple[float, list[Any]]) -> None:
         run_id, step, last_step = event[1]

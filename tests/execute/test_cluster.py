@@ -17,7 +17,6 @@ from conftest import ROOT, records_in, shell, tiny, wait_for
 from distributed import Client, LocalCluster
 
 import groklab
-from groklab import InputError
 from groklab.errors import SchedulerLost
 from groklab.execute.backlog import Backlog
 from groklab.execute.cluster import DaskWorkers
@@ -80,20 +79,28 @@ def test_records_equal_local_ones_when_a_worker_is_killed_mid_run(cluster, sweep
     assert provenance["threads"] == 1 and provenance["cpu_seconds"] > 0
 
 
-def test_a_worker_with_different_code_is_refused_even_if_it_joins_late(cluster, sweep, tmp_path):
+def test_workers_that_cannot_serve_get_no_runs_even_if_they_join_late(cluster, sweep, tmp_path):
     (address, worker, client), (command, _) = cluster, sweep
     shutil.copytree(ROOT / "groklab", tmp_path / "other/groklab")
     with (tmp_path / "other/groklab/training/optim.py").open("a") as file:
         file.write("# changed\n")
+    results = ResultSet.create(tmp_path / "late", Settings("fp32"))
+    slots = results.slots(Condition("six", tiny(), range(6)))
     with closing(DaskWorkers(address)) as workers:
         worker("odd", PYTHONPATH=str(tmp_path / "other"))
         client.wait_for_workers(1, timeout=90)
-        with pytest.raises(InputError, match="different groklab code"):
-            workers.collect(workers.submit(tiny(), tmp_path / "late"))
-    assert "different groklab code" in shell(
-        *command, "--scheduler", address, cwd=tmp_path, expect=2
-    )
-    assert not list(tmp_path.rglob("record.json"))
+        refusal = shell(*command, "--scheduler", address, cwd=tmp_path, expect=2)
+        assert "no worker can serve" in refusal and "different groklab code" in refusal
+
+        worker("sound"), worker("no disk")
+        client.wait_for_workers(3, timeout=90)
+        for scratch in (tmp_path / "no disk").glob("*/worker-*/"):
+            shutil.rmtree(scratch)
+        with pytest.warns(UserWarning, match="gets no runs") as caught:
+            assert run_plan(Backlog(lambda: slots, results), workers) == {}
+    causes = " ".join(str(warning.message) for warning in caught)
+    assert "different groklab code" in causes and "FileNotFoundError" in causes
+    assert len(records_in(results.folder)) == 6
 
 
 def warns(_task, _model, _split):
