@@ -127,7 +127,7 @@ def _checked(n_symbols: int, train: Any, rank: int | None, seed: int) -> Table:
     check_size(n_symbols)
     if rank is not None and rank >= n_symbols:
         raise InputError(f"rank must be below the number of symbols, {n_symbols}, not {rank}")
-    equations = np.asarray(train)
+    equations = np.asarray(train.cpu() if hasattr(train, "cpu") else train)
     if equations.ndim != 2 or len(equations) != 3 or equations.dtype.kind not in "iu":
         raise InputError(
             "train must hold whole numbers in three rows (x, y and the answer), not "

@@ -14,12 +14,14 @@ import torch
 from torch import Tensor
 
 SEQUENCES = {"list": list, "tuple": tuple, "deque": deque, "set": set}
+HOST = "host"  # the device of a tensor that stayed on the CPU while the model was on a GPU
 
 
 def capture(root: Any, shared: dict[str, Any], tensors: dict[str, Tensor]) -> Any:
     """A JSON tree of `root`, whose tensors are added to `tensors`. `shared` objects are only named."""
     names = {id(value): name for name, value in shared.items()}
     seen: dict[int, Any] = {}
+    home = _device_of(shared)
 
     def keep(tensor: Tensor) -> str:
         tensors[key := f"plugin:{len(tensors)}"] = tensor
@@ -38,7 +40,8 @@ def capture(root: Any, shared: dict[str, Any], tensors: dict[str, Tensor]) -> An
             return ["skipped"]
         seen[id(value)] = value
         if isinstance(value, Tensor) and not value.is_sparse:
-            return ["tensor", keep(value), torch.empty_like(value).stride(), str(value.device)]
+            device = HOST if value.is_cpu and home.type != "cpu" else str(value.device)
+            return ["tensor", keep(value), torch.empty_like(value).stride(), device]
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
             return ["array", keep(torch.from_numpy(value.copy()))]
         if isinstance(value, dict):
@@ -79,7 +82,7 @@ def restore(current: Any, tree: Any, shared: dict[str, Any], tensors: dict[str, 
         case ["shared", name]:
             return shared[name]
         case ["tensor", key, stride, device]:
-            saved = tensors[key].to(device)
+            saved = tensors[key].to(_place(tensors[key], device, current, _device_of(shared)))
             if not (isinstance(current, Tensor) and _alike(current, saved)):
                 return saved.new_empty_strided(saved.shape, stride).copy_(saved)
             if not torch.equal(current, saved):  # in place, so that views of it stay views
@@ -120,5 +123,23 @@ def restore(current: Any, tree: Any, shared: dict[str, Any], tensors: dict[str, 
     return current
 
 
+def _device_of(shared: dict[str, Any]) -> torch.device:
+    """Where the model's parameters are."""
+    return next((p.device for p in shared.values() if isinstance(p, Tensor)), torch.device("cpu"))
+
+
+def _place(saved: Tensor, was_on: str, current: Any, home: torch.device) -> torch.device:
+    """Where a saved tensor belongs in a run on `home`, which a branch may have changed."""
+    if was_on == HOST:
+        return saved.device
+    if was_on == str(home):
+        return home
+    if isinstance(current, Tensor):
+        return current.device
+    # A CPU's run does not show what would stay behind. Counters and a sampler's rows usually do.
+    stays = was_on == "cpu" and not (saved.ndim and saved.is_floating_point())
+    return saved.device if stays else home
+
+
 def _alike(a: Any, b: Any) -> bool:
-    return bool(a.shape == b.shape and a.dtype == b.dtype)
+    return bool(a.shape == b.shape and a.dtype == b.dtype and a.device == b.device)

@@ -1,0 +1,36 @@
+"""Where tensors go when a run is on a GPU. PyTorch's "meta" device stands in for one."""
+
+import numpy as np
+import torch
+from conftest import tiny
+
+from groklab import discover, make_split
+from groklab.training.capture import capture, restore
+
+
+def test_discover_takes_equations_from_a_gpu():
+    class OnGpu:
+        def cpu(self):
+            return train
+
+    train = make_split(tiny(task="dihedral:12")).train
+    assert np.array_equal(discover(24, OnGpu()).complete(), discover(24, train).complete())
+
+
+def moved(state, fresh, old, new):
+    """The devices of `state`, saved beside a model on `old` and restored beside one on `new`."""
+    tensors = {}
+    tree = capture(state, {"W": torch.ones(1, device=old)}, tensors)
+    stored = {key: torch.ones_like(tensor, device="cpu") for key, tensor in tensors.items()}
+    restored = restore(fresh, tree, {"W": torch.ones(1, device=new)}, stored)
+    return {name: tensor.device.type for name, tensor in restored.items()}
+
+
+def test_a_parts_state_follows_the_model_unless_it_belongs_on_the_cpu():
+    def state(device):
+        on_cpu = {"count": torch.tensor(3.0), "rows": torch.arange(4), "odds": torch.ones(4)}
+        return on_cpu | {"mean": torch.ones(2, device=device)}
+
+    for old, new in (("cpu", "meta"), ("meta", "cpu"), ("meta", "meta")):
+        found = moved(state(old), {"odds": torch.ones(4)}, old, new)
+        assert found == {name: tensor.device.type for name, tensor in state(new).items()}
