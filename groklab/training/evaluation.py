@@ -82,7 +82,8 @@ def evaluate(
 
     Args:
         model: A model from `load_snapshot`, or any module with `forward(x, y) -> logits`.
-        equations: x, y and the answers, [3, n], such as `make_split(config).test`.
+        equations: x, y and the answers, [3, n], such as `make_split(config).test`. They are moved
+            to the model's device.
         dtype: Of the matrix products.
         loss: A built-in loss's name, or a function of logits and answers with one loss an equation.
 
@@ -93,4 +94,5 @@ def evaluate(
         raise InputError(f"unknown loss {loss!r}; choose from {', '.join(LOSSES)}")
     function = LOSSES[loss] if isinstance(loss, str) else loss
     forward = partial(measured_logits, dtype=dtype)
+    equations = equations.to(next(model.parameters(), equations).device)
     return score_logits(chunked_logits(model, equations, forward), function)

@@ -1,10 +1,11 @@
 """Where tensors go when a run is on a GPU. PyTorch's "meta" device stands in for one."""
 
 import numpy as np
+import pytest
 import torch
 from conftest import tiny
 
-from groklab import discover, make_split
+from groklab import discover, evaluate, make_split
 from groklab.training.capture import capture, restore
 
 
@@ -34,3 +35,12 @@ def test_a_parts_state_follows_the_model_unless_it_belongs_on_the_cpu():
     for old, new in (("cpu", "meta"), ("meta", "cpu"), ("meta", "meta")):
         found = moved(state(old), {"odds": torch.ones(4)}, old, new)
         assert found == {name: tensor.device.type for name, tensor in state(new).items()}
+
+
+def test_evaluate_moves_the_equations_to_the_model(monkeypatch):
+    def logits(_model, x, y, dtype):
+        raise LookupError(f"given {x.device} and {y.device}")
+
+    monkeypatch.setattr("groklab.training.evaluation.measured_logits", logits)
+    with pytest.raises(LookupError, match="given meta and meta"):
+        evaluate(torch.nn.Linear(1, 1, device="meta"), make_split(tiny()).test)
