@@ -17,6 +17,7 @@ from groklab.console import say
 from groklab.machine import check_device, resolve_precision
 from groklab.presets import PRESETS
 from groklab.report import measures
+from groklab.store.locks import is_read_only
 from groklab.store.records import RECORD, Record, load_record
 from groklab.study import ResultSet, Settings, Study
 
@@ -81,7 +82,8 @@ def train(
     if not record["spectrum"]:
         print(f"No spectrum, since the table is {record['data']['no_spectrum']}.")
         print("For one, add a basis to the task: #basis=units (mod a prime), or #basis=cyclic:N.")
-    print(f"Wrote {folder / RECORD} and {folder / 'curves.png'}")
+    if not is_read_only(folder):
+        print(f"Wrote {folder / RECORD} and {folder / 'curves.png'}")
     return 0
 
 
@@ -114,7 +116,8 @@ def quick(
         )
     )
     print("One seed: t_grok and the winning irreps vary from seed to seed.")
-    print(f"Wrote {out / 'curves.png'}")
+    if not is_read_only(out):
+        print(f"Wrote {out / 'curves.png'}")
     return 0
 
 
@@ -129,7 +132,8 @@ def _train_and_draw(
     record = loop.train(config, folder, start_from=start_from)
     if finished:
         say(f"Already finished, so not trained again. To retrain, delete {folder}")
-    plot(record, path=figure)
+    if not is_read_only(figure.parent):
+        plot(record, path=figure)
     return record
 
 

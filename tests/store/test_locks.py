@@ -55,10 +55,11 @@ def test_a_filesystem_that_refuses_every_lock_is_named(tmp_path, monkeypatch):
 
 READ_ONLY = """
 import os, pathlib, tempfile
-import groklab
+import groklab, groklab.cli
 
 def hashes():
     runs = groklab.sweep(config, out, jobs=1)
+    assert groklab.cli.main(["train", *{flags}, "--out", str(runs.folders[0])]) == 0
     return runs[0].sha256, groklab.train(config, runs.folders[0]).sha256
 
 config = groklab.RunConfig(**{config})
@@ -75,5 +76,5 @@ with tempfile.TemporaryDirectory(dir="/tmp") as out:
 
 
 def test_train_and_sweep_return_finished_runs_from_a_read_only_folder(tmp_path):
-    script = READ_ONLY.format(config=TINY)
+    script = READ_ONLY.format(config=TINY, flags=flags())
     assert "the same: True" in shell(sys.executable, "-c", script, cwd=tmp_path)
