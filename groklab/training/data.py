@@ -25,9 +25,14 @@ class Split(NamedTuple):
         """Of the training equations, in their order."""
         return content_hash(self.train.tolist())
 
+    def to(self, device: str | torch.device) -> "Split":
+        return Split(self.train.to(device), self.test.to(device))
+
 
 def make_split(config: RunConfig) -> Split:
     """A run's training and held-out equations, with any wrong answers that `label_noise` gives.
+
+    They are on the CPU, as a snapshot's model is, wherever the run trains.
 
     Example:
         x, y, answer = make_split(config).test
@@ -50,7 +55,7 @@ def make_split(config: RunConfig) -> Split:
         rng = np.random.default_rng([seed, 1])  # not the split's own stream
         wrong = rng.permutation(config.n_train)[: config.n_noisy]
         train[2, wrong] = (train[2, wrong] + rng.integers(1, task.n, len(wrong))) % task.n
-    return Split(*(torch.from_numpy(side).to(config.device) for side in (train, test)))
+    return Split(torch.from_numpy(train), torch.from_numpy(test))
 
 
 def _redesign(config: RunConfig, train: Table, test: Table) -> None:

@@ -44,3 +44,8 @@ def test_evaluate_moves_the_equations_to_the_model(monkeypatch):
     monkeypatch.setattr("groklab.training.evaluation.measured_logits", logits)
     with pytest.raises(LookupError, match="given meta and meta"):
         evaluate(torch.nn.Linear(1, 1, device="meta"), make_split(tiny()).test)
+
+
+def test_the_split_of_a_gpus_run_is_the_cpus_and_needs_no_gpu():
+    ours, plain = make_split(tiny(device="cuda")), make_split(tiny())
+    assert all(map(torch.equal, ours, plain)) and ours.to("meta").test.is_meta
