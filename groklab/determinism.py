@@ -8,6 +8,7 @@ import ctypes
 import os
 import platform
 import random
+import re
 import sys
 import threading
 from collections.abc import Iterator
@@ -64,17 +65,19 @@ def own_defaults() -> Iterator[None]:
 def run_settings(device: str = "cpu") -> Iterator[None]:
     """Set everything that can change a run's result, and put the caller's settings back afterwards.
 
-    A run has one thread, which fixes the order of every sum. It rounds denormal numbers to zero,
-    since weight decay makes many and they are slow.
+    PyTorch gets one thread, which fixes the order of its sums. Denormal numbers are rounded to zero,
+    since weight decay makes many and they are slow. The caller's global hooks are set aside.
     """
     _keep_freed_memory()
     backends: Any = torch.backends
     flags: list[tuple[object, str, object]] = [
         (backends.mkldnn, "enabled", True),
         (backends.mkldnn.matmul, "fp32_precision", "ieee"),
-        (torch.nn.modules.module, "_global_forward_hooks", {}),
-        (torch.nn.modules.module, "_global_forward_pre_hooks", {}),
     ]
+    for owner in map(sys.modules.get, ("torch.nn.modules.module", "torch.optim.optimizer")):
+        flags += [
+            (owner, name, {}) for name in vars(owner) if re.fullmatch("_global_.*hooks", name)
+        ]
     with _LOCK, own_defaults(), ExitStack() as undo:
         undo.enter_context(np.errstate(all="warn", under="ignore"))
         if device == "cuda":

@@ -155,7 +155,6 @@ def small_original(tmp_path_factory):
     results = ResultSet.create(study.published_folder, Settings("fp32"))
     for slot in study.runs(results).all_slots():
         train(slot.config, results.run_folder(slot.run_id), keep_snapshots=False)
-    publication.mark_portable(results.folder)
     write_summaries(study.runs(results))
     study.paper.mkdir()
     (study.paper / "paper.tex").write_text(publication.PAPER)

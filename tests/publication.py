@@ -84,8 +84,3 @@ def set_provenance(folder, **changes):
     """Change one run's provenance. None removes a key."""
     provenance = load_provenance(folder) | changes
     write_json(folder / "provenance.json", {k: v for k, v in provenance.items() if v is not None})
-
-
-def mark_portable(results):
-    for folder in Path(results).glob("runs/*"):
-        set_provenance(folder, arithmetic="portable")

@@ -112,7 +112,10 @@ def train_sections(study: Study, sections: Sequence[Section], options: Options) 
             wanted = _wanted(study, Runs(results, sections), options)
         examples = {} if options.smoke else _published_records(study, sections, wanted)
         backlog = Backlog(
-            lambda: filter(wanted, Runs(results, sections).all_slots()), results, examples.values()
+            lambda: filter(wanted, Runs(results, sections).all_slots()),
+            results,
+            examples.values(),
+            is_trusted=options.publish or options.dry_run,
         )
         if options.dry_run:
             dry_run.show(backlog, _cores(workers.capacity), _seconds_taken(study, examples))

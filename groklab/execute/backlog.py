@@ -7,7 +7,8 @@ from pathlib import Path
 
 from groklab.errors import Busy, WorkerLost, WorkerUnfit
 from groklab.execute.estimates import End, LikeRuns, work_of_a_step
-from groklab.store.records import Record
+from groklab.store.records import Record, load_provenance
+from groklab.store.vouching import vouch_for
 from groklab.study import ResultSet, Slot
 
 TRIES = 3  # for a run whose worker dies
@@ -23,6 +24,7 @@ class Backlog:
         results: The folder of their records.
         examples: Runs that finished elsewhere, which show how long like runs will take.
         start_from: The parent's folder, if the runs are branches.
+        is_trusted: Its records are not replayed. `check` does that for the published ones.
     """
 
     def __init__(
@@ -31,7 +33,9 @@ class Backlog:
         results: ResultSet,
         examples: Iterable[Record] = (),
         start_from: Path | None = None,
+        is_trusted: bool = False,
     ) -> None:
+        self.is_trusted = is_trusted
         self.plan, self.results, self.start_from = plan, results, start_from
         self.slots: dict[str, Slot] = {}  # every planned run, by id
         self.waiting: list[Slot] = []  # in the order in which they will start
@@ -87,7 +91,8 @@ class Backlog:
                 continue
             self.slots[slot.run_id] = slot
             if record := self.results.record(slot):
-                self._check_stored(slot)
+                if not self.is_trusted:
+                    self._check_stored(slot)
                 self._like.learn(record)
                 self.ends[slot.run_id] = End(record.summary["steps"], False)
             else:
@@ -99,9 +104,12 @@ class Backlog:
         self._news, self._next_plan = False, time.monotonic() + REPLAN_SECONDS
 
     def _check_stored(self, slot: Slot) -> None:
-        """Raise what `train` would, if the user's plug-ins might not give this record today."""
-        if slot.config.has_own_code:
+        """Raise what `train` would, if today's code might not give this record."""
+        folder = self.results.run_folder(slot.run_id)
+
+        def ask_train() -> None:
             from groklab.training.loop import train
 
-            folder = self.results.run_folder(slot.run_id)
             train(slot.config, folder, progress=lambda _: None, start_from=self.start_from)
+
+        vouch_for(slot.config, load_provenance(folder), ask_train)

@@ -4,9 +4,11 @@ import hashlib
 import os
 import subprocess
 from functools import cache
+from typing import Any
 
 import torch
 
+from groklab.config.run_config import RunConfig
 from groklab.determinism import run_settings
 from groklab.errors import warn
 from groklab.kernels.compiled import Compiled
@@ -14,9 +16,9 @@ from groklab.kernels.general import Portable
 from groklab.kernels.library import Library, build, instruction_sets
 from groklab.kernels.loss import cross_entropy
 from groklab.kernels.optimizers import Adam, Muon
-from groklab.models import Transformer
+from groklab.models import build_model
 
-KNOWN_ANSWER = "0afccad685db11a4"
+KNOWN_ANSWER = "775ff6d2ab5e0366"
 
 
 def library() -> Library | None:
@@ -47,8 +49,9 @@ def _first_sound(compiler: str) -> Library | None:
 def answer(library: Library) -> str:
     """A hash of the draws, a step in each precision, and the float64 functions of a small model."""
     with run_settings(), Portable(library):
-        model = Transformer(19, ("gdn", "attention"), d_model=34, n_heads=2, d_mlp=70)
-        x, y, answers = torch.randint(19, (3, 37))
+        sizes: dict[str, Any] = {"d_model": 34, "n_heads": 2, "d_mlp": 70}
+        model = build_model(RunConfig(layers=("gdn", "attention"), **sizes), 19)
+        x, y, answers = torch.randint(19, (3, 37), generator=torch.Generator().manual_seed(0))
         for dtype, optimizer in ((torch.float32, Adam), (torch.bfloat16, Muon)):
             Compiled(library, model, dtype).backward(
                 model, x, y, lambda logits, out: cross_entropy(library, logits, answers, None, out)

@@ -6,7 +6,6 @@ out in float64. Each result is then rounded to the type that PyTorch would give 
 
 from typing import Any, Self
 
-import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from groklab.kernels.cache import cached
+from groklab.cache import cached
 
 SOURCE = Path(__file__).parent / "c" / "kernels.c"
 # The compiler may not fuse a product with a sum: where that is meant, the source says so.

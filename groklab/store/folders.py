@@ -8,10 +8,19 @@ from groklab.config.run_config import RunConfig
 from groklab.errors import InputError
 from groklab.files import PARTIAL, read_json
 from groklab.store.locks import is_read_only
-from groklab.store.records import CHECKPOINT, PROVENANCE, read_header
+from groklab.store.records import CHECKPOINT, PROVENANCE, RECORD, read_header
 from groklab.store.snapshots import FINAL_STATE, list_snapshots, snapshot_path, snapshot_steps
 
 MOVE = "Move it away, or choose another folder."
+
+
+def stored_config(folder: Path) -> dict[str, Any] | None:
+    """That of the folder's record or checkpoint. A damaged one is reported when it is read in full."""
+    with suppress(InputError, KeyError):
+        if (folder / RECORD).exists():
+            return dict(read_json(folder / RECORD, MOVE)["config"])
+        return dict(read_header(folder / CHECKPOINT, MOVE)["notes"]["config"])
+    return None
 
 
 def check_same_run(folder: Path, stored: dict[str, Any], config: RunConfig) -> None:

@@ -4,10 +4,12 @@ import hashlib
 import platform
 import subprocess
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+from groklab.algebra.tasks import Task
 
 PACKAGE = Path(__file__).resolve().parent.parent
 
@@ -27,6 +29,12 @@ def code_hash() -> str:
         if not name.startswith("_study/"):  # the study that a wheel carries
             digest.update(name.encode() + (PACKAGE / name).read_text(encoding="utf-8").encode())
     return digest.hexdigest()
+
+
+@lru_cache(maxsize=8)
+def table_hash(task: Task) -> str:
+    """A task's name does not say which function made its table."""
+    return hashlib.sha256(task.table.astype("<i8").tobytes()).hexdigest()
 
 
 @cache
@@ -70,11 +78,10 @@ def is_portable(provenance: dict[str, Any]) -> bool:
 
 def arithmetic(provenance: dict[str, Any]) -> list[Any]:
     """What decides a run's last bits. Where two runs agree in this, they can have the same bytes."""
-    return [
-        provenance.get(key) for key in ("torch", "numpy", "platform", "cpu", "cpu_kernels", "gpu")
-    ]
+    keys = ("arithmetic", "torch", "numpy", "platform", "cpu", "cpu_kernels", "gpu")
+    return [provenance.get(key) for key in (keys[:1] if is_portable(provenance) else keys)]
 
 
 def kind_of_core(provenance: dict[str, Any]) -> str:
-    """Such as "AMD AVX512". PyTorch's libraries sum in another order on each."""
+    """Such as "AMD AVX512"."""
     return f"{provenance['cpu'].split()[0]} {provenance['cpu_kernels']}"

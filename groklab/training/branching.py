@@ -91,7 +91,7 @@ class Parent:
     def config_to_replay(self, branch: RunConfig) -> RunConfig | None:
         """This run's config with the branch's code, if that has all of the user's plug-ins in it."""
         own = {name: getattr(branch, name) for name in BUILT_IN if self.config.has_own(name)}
-        if own and self._shares(branch, *own) and self.has_state and not self.config.parent:
+        if self._shares(branch, *own) and self.has_state and not self.config.parent:
             return self.config.derived(device=branch.device, **own)
         return None
 

@@ -1,5 +1,6 @@
 """Saving an unfinished run, and resuming it to the bytes of a run that was never interrupted."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from groklab.files import content_hash
 from groklab.store.folders import check_same_run
 from groklab.store.records import CHECKPOINT, load_provenance
 from groklab.store.snapshots import load_tensors, save_tensors
+from groklab.store.vouching import may_be_stale, vouch_for
 from groklab.training.branching import Parent, new_trainer
 from groklab.training.replay import check_first_steps, last_checked_step
 from groklab.training.state import NotRestored, load_state, state_of
@@ -35,8 +37,9 @@ def resume(
     if (folder / CHECKPOINT).exists():
         tensors, notes = load_tensors(folder / CHECKPOINT, "Delete it to start this run afresh.")
         check_same_run(folder, notes["config"], config)
-        # With a user's code the first steps are trained again anyway, to check them.
-        trained_anyway = last_checked_step(config) if config.has_own_code else config.first_step
+        # If the code may have changed, the first steps are trained again anyway, to check them.
+        must_check = may_be_stale(config, notes)
+        trained_anyway = last_checked_step(config) if must_check else config.first_step
         if notes["step"] > trained_anyway:
             try:
                 load_state(trainer := Trainer(config), tensors, notes, set(BUILT_IN))
@@ -46,7 +49,7 @@ def resume(
                     f"starts again from step {config.first_step:,}"
                 )
             else:
-                if config.has_own_code:
+                if must_check:
                     check_first_steps(config, parent, folder, notes["pages"], notes)
                 trainer.logbook.go_on_from(notes["pages"])
                 trainer.arithmetic.go_on_from(notes)
@@ -56,5 +59,6 @@ def resume(
         parent.warn_of_what_is_lost(trainer)
         if trainer.step == parent.step and (again := parent.config_to_replay(config)):
             stored, provenance = parent.record.content, load_provenance(parent.folder)
-            check_first_steps(again, None, parent.folder, stored, provenance)
+            replay = partial(check_first_steps, again, None, parent.folder, stored, provenance)
+            vouch_for(again, provenance, replay)
     return trainer, {}

@@ -23,6 +23,7 @@ from groklab.training.losses import loss_of
 from groklab.training.probes import GRADIENT_ROWS, probe_values, shares, stream_spectra
 
 RANDOM_SETS = 3
+CHECKED_STEPS = 10  # a replay takes this many, and goes on to the next evaluation
 # The other columns of a record's tables and of its frame, which a probe may not be called.
 RESERVED = (
     "step", "labels", "dims", "irreps", "n_eff", "head_n_eff", "train_accuracy", "test_accuracy",
@@ -110,7 +111,8 @@ class Logbook:
         if self._evaluates(step) and not self._evaluate(step, model):
             return False
         probing = step % config.probe_every == 0 or step == self.last_step
-        if probing or step in self.snapshot_steps or step == self.t_grok:
+        is_early = step < config.first_step + CHECKED_STEPS + config.eval_every
+        if probing or is_early or step in self.snapshot_steps or step == self.t_grok:
             _append(self.pages["hashes"], step, {"weights": weights_hash(model)})
         if probing:
             with self.backend.general:

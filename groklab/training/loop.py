@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +21,17 @@ from groklab.machine import available_cores, check_device
 from groklab.models import Model
 from groklab.store import folders
 from groklab.store.locks import locked
-from groklab.store.provenance import environment
+from groklab.store.provenance import arithmetic, environment, is_portable
 from groklab.store.records import RECORD, Record, load_provenance, load_record, record_of, save_run
 from groklab.store.snapshots import list_snapshots, load_snapshot, save_snapshot, snapshot_steps
+from groklab.store.vouching import sources, vouch_for
 from groklab.training.branching import Parent, save_final_state
 from groklab.training.checkpoints import resume, save_checkpoint
 from groklab.training.heartbeat import Heartbeat
 from groklab.training.leads import warn_if_not_faithful
 from groklab.training.plugin_optimizer import PluginOptimizer
 from groklab.training.progress import Progress, progress_bar, progress_of
-from groklab.training.replay import check_first_steps, last_checked_step, note_first_steps
+from groklab.training.replay import check_first_steps
 
 CHECKPOINT_SECONDS = 15.0
 
@@ -58,7 +60,8 @@ def train(
     """
     check_device(config.device)
     parent = None if start_from is None else Parent(start_from)
-    config = parent.adopt(config.resolved()) if parent else config.resolved()
+    config = _with_precision(config, out)
+    config = parent.adopt(config) if parent else config
     for _, plugin in config.plugins:
         plugin.load()  # which refuses one that is only a name
     if out is None or not Path(out, RECORD).exists():
@@ -90,9 +93,17 @@ def train(
 def _stored_record(config: RunConfig, folder: Path, parent: Parent | None) -> Record:
     record = load_record(folder)
     folders.check_same_run(folder, record["config"], config)
-    if config.has_own_code:
-        check_first_steps(config, parent, folder, record.content, load_provenance(folder))
+    provenance = load_provenance(folder)
+    replay = partial(check_first_steps, config, parent, folder, record.content, provenance)
+    vouch_for(config, provenance, replay)
     return record
+
+
+def _with_precision(config: RunConfig, out: str | Path | None) -> RunConfig:
+    """For a folder that holds a run, "auto" means the precision that it began with."""
+    if config.precision == "auto" and out and (begun := folders.stored_config(Path(out))):
+        return config.derived(precision=begun["precision"])
+    return config.resolved()
 
 
 def _may_use_two_cores() -> bool:
@@ -108,11 +119,12 @@ class _Run:
     ) -> None:
         warn_if_not_faithful(config)
         self.config, self.folder, self.is_kept = config, folder, is_kept
-        self.origin = environment(config.device) if is_kept else {}
+        self.origin = environment(config.device) | sources(config) if is_kept else {}
         started, cpu_started = time.monotonic(), time.thread_time()
         self.trainer, earlier = resume(config, folder, parent)
-        if "first_steps" in earlier:
-            self.origin["first_steps"] = earlier["first_steps"]
+        self.origin["split_sha256"] = self.trainer.split.sha256
+        if earlier and not is_portable(earlier):  # so it stays known what took the first steps
+            self.origin["began_in"] = earlier.get("began_in", arithmetic(earlier))
         self.started = started - earlier.get("wall_seconds", 0)
         self.cpu_started = cpu_started - earlier.get("cpu_seconds", 0)
         self.helper: Helper | None = None
@@ -139,20 +151,15 @@ class _Run:
         record = record_of(config, trainer.logbook.pages, trainer.step, status)
         if self.is_kept:
             folders.check_provenance_is_ours(self.folder)
-            save_run(
-                self.folder, record, self._provenance() | {"split_sha256": trainer.split.sha256}
-            )
+            save_run(self.folder, record, self._provenance())
         return record
 
     def _train(self, progress: Callable[[Progress], object]) -> bool:
         """Take steps until the last. False if the model is no longer finite before that."""
         trainer, logbook = self.trainer, self.trainer.logbook
         grid, saved = snapshot_steps(self.config), self._save_checkpoint()
-        checked = last_checked_step(self.config) if self.config.has_own_code else None
         while trainer.observe():
             step, is_last = trainer.step, trainer.step == logbook.last_step
-            if checked and step == min(checked, logbook.last_step):
-                self.origin["first_steps"] = note_first_steps(trainer)
             if (step in grid or is_last) and (self.is_kept or self.config.trace_ablations):
                 with trainer.optimizer.scoring():
                     save_snapshot(self.folder, step, self.config, trainer.model)

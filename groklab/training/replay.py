@@ -1,50 +1,37 @@
 """Training a run's first steps again in memory, to see whether they give what was stored."""
 
-import hashlib
 import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from groklab.config.run_config import RunConfig
 from groklab.determinism import run_settings
 from groklab.errors import InputError
-from groklab.store.provenance import arithmetic, environment
+from groklab.store.provenance import arithmetic, environment, table_hash
+from groklab.training.arithmetic import Arithmetic
 from groklab.training.branching import Parent, new_trainer
+from groklab.training.logbook import CHECKED_STEPS
 from groklab.training.trainer import Trainer
 
-DISTURBANCE = 2.0**-22  # a few units in the last place of fp32
-CHECKED_STEPS = 10  # and on to the next evaluation
-# Where sums are taken in another order, a loss may be off by these shares of itself and of its fall.
+# In another arithmetic, a loss may be off by these shares of itself and of its fall.
 OF_LOSS, OF_FALL = 0.005, 0.1
 
 
 def is_portable_here(config: RunConfig) -> bool:
     """Whether this machine would train `config` with the portable arithmetic."""
-    return config.device == "cpu" and config.fused and not config.has_own_code
+    return Arithmetic(config).provenance()["arithmetic"] == "portable"
 
 
-def replay(config: RunConfig, steps: int, disturb: int = 0) -> dict[str, Any]:
-    """The record's tables up to `steps`, or up to where the run diverges or stops.
-
-    With `disturb`, every weight is moved in its last bits before every update, as another CPU's
-    order of sums would move it. That shows how far rounding alone can take this run. Each number
-    from 1 on is another such disturbance.
-    """
-    if not torch.cuda.is_available():
-        config = config.derived(device="cpu")
+def replay(config: RunConfig, steps: int) -> dict[str, Any]:
+    """The record's tables up to `steps`, or up to where the run diverges or stops."""
     with run_settings(config.device):
-        return _pages_until(Trainer(config), steps, disturb)
+        return _pages_until(Trainer(config), steps)
 
 
-def _pages_until(trainer: Trainer, steps: int, disturb: int = 0) -> dict[str, Any]:
-    noise = torch.Generator().manual_seed(max(disturb - 1, 0))
+def _pages_until(trainer: Trainer, steps: int) -> dict[str, Any]:
     while trainer.observe() and trainer.step < min(steps, trainer.logbook.last_step):
-        for weights in trainer.model.parameters() if disturb else ():
-            shift = torch.rand(weights.shape, generator=noise).sub_(0.5).to(weights)
-            weights.data.addcmul_(weights.data, shift, value=2 * DISTURBANCE)
         if not math.isfinite(trainer.advance()):
             break
     return trainer.logbook.pages
@@ -52,16 +39,6 @@ def _pages_until(trainer: Trainer, steps: int, disturb: int = 0) -> dict[str, An
 
 def last_checked_step(config: RunConfig) -> int:
     return math.ceil((config.first_step + CHECKED_STEPS) / config.eval_every) * config.eval_every
-
-
-def note_first_steps(trainer: Trainer) -> dict[str, Any]:
-    """For a run's provenance. A record's four digits would hide a small change in these weights."""
-    weights = b"".join(p.numpy(force=True).tobytes() for p in trainer.model.parameters())
-    return {
-        "step": trainer.step,
-        "weights_sha256": hashlib.sha256(weights).hexdigest(),
-        "arithmetic": arithmetic(environment(trainer.config.device)),
-    }
 
 
 def check_first_steps(
@@ -73,28 +50,39 @@ def check_first_steps(
 ) -> None:
     """Refuse a stored run that `config` would not give today.
 
-    An id cannot cover what a plug-in reads as it runs, such as a file or an environment variable.
+    An id covers neither the library's code nor what a plug-in reads as it runs, such as a file.
+    Probes cannot change training, so they are not compared.
     """
-    # A run that diverged at once, or that the first release stored, has no such note.
-    then = provenance.get("first_steps") or {"arithmetic": arithmetic(provenance)}
-    last = then.get("step", last_checked_step(config))
-    ours = _pages_until(trainer := new_trainer(config, parent), last)
-    now = note_first_steps(trainer)
-    if then["arithmetic"] == now["arithmetic"]:
-        same = then.items() <= now.items() and all(
-            _until(ours[table], last) == _until(stored[table], last)
-            for table in ("curves", "probes", "spectrum")
-        )
+    trainer, last = new_trainer(config, parent), last_checked_step(config)
+    now = environment(config.device) | trainer.arithmetic.provenance()
+    data = {"table_sha256": table_hash(trainer.task), "split_sha256": trainer.split.sha256}
+    if any(provenance.get(key, value) != value for key, value in data.items()):
+        same = False
+    elif provenance.get("began_in", arithmetic(provenance)) == arithmetic(now):
+        ours = _pages_until(trainer, last)
+        same = all(_until(ours[k], last) == _until(stored[k], last) for k in ("hashes", "curves"))
     else:
+        # Rounding alone can soon take a run far, so only a user's code is followed past the start.
+        last = last if config.has_own_code else config.first_step
+        ours = _pages_until(trainer, last)
         same = _is_close(_until(ours["curves"], last), _until(stored["curves"], last))
     if not same:
-        labels = " or ".join(plugin.label for _, plugin in config.plugins if not plugin.shipped)
         raise InputError(
-            f"{folder} holds a run whose first steps this config no longer gives. Something that "
-            f"{labels} reads as it runs has changed, such as a file, sys.argv or an environment "
-            "variable. Pass that value as an argument, so that the run gets its own id, or delete "
-            "the folder."
+            f"{folder} holds a run whose first steps this config no longer gives. {_cause(config)}"
         )
+
+
+def _cause(config: RunConfig) -> str:
+    if not config.has_own_code:
+        return (
+            "The code of groklab or of its table has changed. Choose another folder, or delete it."
+        )
+    labels = " or ".join(plugin.label for _, plugin in config.plugins if not plugin.shipped)
+    return (
+        f"groklab's code has changed, or something that {labels} reads as it runs, such as a file, "
+        "sys.argv or an environment variable. Pass such a value as an argument, so that the run "
+        "gets its own id, or delete the folder."
+    )
 
 
 def _is_close(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
@@ -105,9 +93,7 @@ def _is_close(ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
     return np.allclose(a, b, rtol=OF_LOSS, atol=OF_FALL * fall, equal_nan=True)
 
 
-def _until(table: dict[str, Any] | None, last: int) -> dict[str, Any]:
-    """A table's rows up to step `last`, without the columns that are empty until then."""
-    table = table or {}
+def _until(table: dict[str, Any], last: int) -> dict[str, Any]:
+    """A table's rows up to step `last`."""
     rows = sum(step <= last for step in table.get("step", ()))
-    columns = {name: values[:rows] for name, values in table.items()}
-    return {name: values for name, values in columns.items() if values.count(None) < len(values)}
+    return {name: values[:rows] for name, values in table.items()}

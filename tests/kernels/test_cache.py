@@ -1,31 +1,24 @@
-"""The kernels' build and trials are kept between processes, and only a sound entry is used."""
+"""The kernels' build is kept between processes, and only a sound entry is used."""
 
 import os
 import shutil
 import subprocess
-import sys
 
 import psutil
 import pytest
-import torch
+from builds import needs_compiler
 from conftest import wait_for
 
+from groklab import cache
 from groklab.errors import GroklabWarning
-from groklab.kernels import cache, library, trials
+from groklab.kernels import choice, library
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux"
-    or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512")
-    or not shutil.which("cc"),
-    reason="the kernels need Linux, AVX2 and a C compiler",
-)
+pytestmark = needs_compiler
 
 
 def forget():
     """Leave what a new process would find: the files alone."""
     cache._in_memory.clear()
-    library._library.cache_clear()
-    trials._installation.cache_clear()
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +53,7 @@ def builds(tmp_path, monkeypatch, compiler):
 
     def load():
         forget()
-        assert library.library_for(torch.float32)
+        assert library.build.__wrapped__(os.environ["CC"], "default")
         return len((tmp_path / "log").read_text())
 
     return load
@@ -74,8 +67,7 @@ def test_a_build_is_kept_until_something_that_it_depends_on_changes(builds, tmp_
     assert builds() == 3
     monkeypatch.setattr(library, "FLAGS", library.FLAGS + " -g")
     assert builds() == 4
-    cpu = {**torch.cpu.get_capabilities(), "cpu_name": "another"}
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu)
+    monkeypatch.setattr(library.platform, "machine", lambda: "another")
     assert builds() == builds() == 5
 
 
@@ -115,25 +107,6 @@ def test_a_folder_that_is_not_private_is_neither_read_nor_written(folder, monkey
     assert not any(entry.read_bytes().endswith(b"new") for entry in folder.glob("*"))
 
 
-def test_a_verdict_is_kept_for_one_case_build_and_pytorch(builds, tmp_path, monkeypatch):
-    runs = []
-
-    def trials_run(*case):
-        builds()
-        kernels = library.library_for(torch.float32)
-        assert trials.verdict(kernels, lambda: runs.append(1) or [8, 16], *case) == [8, 16]
-        return len(runs)
-
-    assert trials_run(128) == trials_run(128) == 1
-    assert trials_run(256) == 2
-    (tmp_path / "part.h").write_text("int run(void) { return 1; }")
-    assert trials_run(128) == 3
-    monkeypatch.setenv("MKL_CBWR", "COMPATIBLE")
-    assert trials_run(128) == 4
-    monkeypatch.setattr(torch, "__version__", "another")
-    assert trials_run(128) == trials_run(128) == 5
-
-
 def test_a_hanging_compiler_is_stopped_with_what_it_started(compiler, tmp_path, monkeypatch):
     compiler(f'sleep 600 & echo $! > "{tmp_path}/child"; wait')
     communicate = subprocess.Popen.communicate
@@ -144,8 +117,8 @@ def test_a_hanging_compiler_is_stopped_with_what_it_started(compiler, tmp_path, 
 
     monkeypatch.setattr(subprocess.Popen, "communicate", once_it_hangs)
     monkeypatch.setattr(library, "COMPILER_SECONDS", 0.05)
-    with pytest.warns(GroklabWarning, match="did not finish"):
-        assert library.library_for(torch.float32) is None
+    with pytest.warns(GroklabWarning, match="timed out"):
+        assert choice.library() is None
 
     def has_ended():
         try:

@@ -1,4 +1,4 @@
-"""bf16 products on a CPU without them, against PyTorch's own and exact arithmetic."""
+"""PyTorch's bf16 products on a CPU, against exact arithmetic and the kernels."""
 
 import pytest
 import torch
@@ -25,8 +25,7 @@ class ProductTypes(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_widened_product_is_the_exact_one_rounded_and_so_are_its_gradients(monkeypatch, seed):
-    monkeypatch.setattr(products, "NATIVE_BF16", False)
+def test_a_widened_product_is_the_exact_one_rounded_and_so_are_its_gradients(seed):
     torch.manual_seed(seed)
     z, upstream = torch.randn(40, 64).bfloat16().requires_grad_(), torch.randn(40, 24).bfloat16()
     weight = torch.randn(24, 64, requires_grad=True)
@@ -46,16 +45,12 @@ def test_a_widened_product_is_the_exact_one_rounded_and_so_are_its_gradients(mon
         {"precision": "fp32", "optimizer": "muon"},
     ],
 )
-def test_without_the_hardware_no_bf16_kernel_runs_and_training_agrees(monkeypatch, fields):
+def test_with_no_compiler_no_bf16_kernel_runs_and_training_agrees(monkeypatch, fields):
     config = RunConfig(task="dihedral:4", d_model=16, d_mlp=32, warmup=0, lr=0.01, **fields)
-    losses, seen = {}, {}
-    for native in (True, False):
-        monkeypatch.setattr(products, "NATIVE_BF16", native)
-        monkeypatch.setattr(products, "FP32_BY_ONEDNN", False)
-        trainer = Trainer(config)
-        with ProductTypes() as types:
-            losses[native] = [trainer.advance() for _ in range(5)]
-        seen[native] = types.seen
-    assert torch.bfloat16 in seen[True]
-    assert seen[False] == {torch.float32}
-    assert losses[False] == pytest.approx(losses[True], rel=ULP)
+    with_kernels = Trainer(config)
+    monkeypatch.setenv("CC", "")
+    trainer = Trainer(config)
+    with ProductTypes() as types:
+        losses = [trainer.advance() for _ in range(5)]
+    assert types.seen == {torch.float32}
+    assert losses == pytest.approx([with_kernels.advance() for _ in range(5)], rel=ULP)

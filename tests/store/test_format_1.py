@@ -9,8 +9,8 @@ from conftest import FORMAT_1, ROOT
 from own_parts import Lion
 
 import groklab
-from groklab.store.provenance import arithmetic
 from groklab.store.records import load_provenance
+from groklab.training import replay
 
 RUN_ID = "dihedral5-ag-adamw-s0-02be014acf"
 
@@ -40,7 +40,8 @@ def test_a_finished_run_is_returned_untouched(tmp_path):
     assert (folder / "record.json").read_bytes() == (FORMAT_1 / "finished/record.json").read_bytes()
 
 
-def test_a_half_finished_run_goes_on_from_its_checkpoint(tmp_path):
+def test_a_half_finished_run_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.setattr(replay, "CHECKED_STEPS", 0)  # or a run this short would just start again
     folder, seen = shutil.copytree(FORMAT_1 / "unfinished", tmp_path / "run"), []
     released = groklab.load_record(FORMAT_1 / "finished")
     ours = groklab.train(released.config, folder, progress=lambda p: seen.append(p.step))
@@ -52,7 +53,7 @@ def test_a_half_finished_run_goes_on_from_its_checkpoint(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:the checkpoint .* starts again")
 @pytest.mark.parametrize(("name", "first_step"), [("leads", 12), ("muon", 12), ("own", 0)])
-def test_a_run_that_the_first_release_left_unfinished_ends_on_its_bytes(name, first_step, tmp_path):
+def test_a_run_that_the_first_release_left_unfinished_ends_as_it_did(name, first_step, tmp_path):
     """That release saved no hash of a plug-in's state, so the run with one starts again."""
     folder, seen = shutil.copytree(FORMAT_1 / "interrupted" / name, tmp_path / "run"), []
     released = groklab.load_record(folder / "expected")
@@ -61,10 +62,8 @@ def test_a_run_that_the_first_release_left_unfinished_ends_on_its_bytes(name, fi
     ours = groklab.train(config, folder, progress=seen.append)
     assert seen[0].step == first_step
     assert ours.loss("train") == pytest.approx(released.loss("train"), rel=1e-2)
-    if arithmetic(load_provenance(folder)) == arithmetic(load_provenance(folder / "expected")):
-        assert (folder / "record.json").read_bytes() == (
-            folder / "expected/record.json"
-        ).read_bytes()
+    assert load_provenance(folder)["arithmetic"] == "mixed"
+    assert groklab.train(config, folder).content == ours.content
 
 
 def test_every_published_run_keeps_its_id():

@@ -10,6 +10,7 @@ import torch
 from conftest import tiny
 from plugged import own
 from torch import nn
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from groklab import (
     list_snapshots,
@@ -49,6 +50,13 @@ MODES = {
     "device": lambda: torch.device("meta"),
     "errstate": lambda: np.errstate(all="raise"),
     "hook": lambda: nn.modules.module.register_module_forward_hook(lambda _, __, out: out * 0),
+    "backward hook": lambda: nn.modules.module.register_module_full_backward_pre_hook(
+        lambda _, gradients: tuple(0 * g for g in gradients)
+    ),
+    "parameter hook": lambda: nn.modules.module.register_module_parameter_registration_hook(
+        lambda _, __, p: nn.Parameter(2 * p)
+    ),
+    "optimizer hook": lambda: register_optimizer_step_pre_hook(lambda o, *_: o.zero_grad()),
 }
 
 

@@ -163,7 +163,6 @@ def test_a_folder_whose_plug_ins_are_only_named_cannot_be_told(small, tmp_path):
     status, report = audited(small, "--results", results.folder)
     assert status == 2 and report["passed_over"]["PyTorch's arithmetic"] == 1
     train(tiny(), results.run_folder(tiny().run_id))
-    publication.mark_portable(results.folder)
     assert audited(small, "--results", results.folder)[0] == 0
 
 

@@ -1,4 +1,4 @@
-"""A cache on disk, so that the kernels are built and tried once and not in every process.
+"""A cache on disk, so that the kernels are built, and a stored run replayed, only once.
 
 An entry is used only if it is the user's own, and starts with the checksum of its key and its
 contents. The folder can be deleted at any time. If it cannot be written, each process does the work.
