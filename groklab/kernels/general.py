@@ -18,11 +18,12 @@ EXACT = frozenset({
     "_unsafe_view", "abs", "alias", "all", "amax", "any", "arange", "argmax", "as_strided", "cat",
     "clamp", "clamp_min", "clone", "copy", "detach", "div", "embedding", "empty", "empty_like",
     "eq", "equal", "expand", "fill", "full", "full_like", "gather", "ge", "gt", "index",
-    "index_select", "isnan", "le", "lift_fresh", "lt", "masked_fill", "max", "min", "mul", "ne", "neg",
-    "new_empty", "new_empty_strided", "new_full", "new_ones", "new_zeros", "ones", "ones_like",
-    "permute", "rand", "randint", "randperm", "reciprocal", "relu", "scalar_tensor", "select", "select_backward", "set", "slice",
-    "slice_backward", "split", "split_with_sizes", "squeeze", "stack", "t", "threshold_backward",
-    "transpose", "triu", "unbind", "unsqueeze", "view", "where", "zero", "zeros", "zeros_like",
+    "index_select", "isnan", "le", "lift_fresh", "lt", "masked_fill", "max", "min", "mul", "ne",
+    "neg", "new_empty", "new_empty_strided", "new_full", "new_ones", "new_zeros", "ones",
+    "ones_like", "permute", "rand", "randint", "randperm", "reciprocal", "relu", "scalar_tensor",
+    "select", "select_backward", "set", "slice", "slice_backward", "split", "split_with_sizes",
+    "squeeze", "stack", "t", "threshold_backward", "transpose", "triu", "unbind", "unsqueeze",
+    "view", "where", "zero", "zeros", "zeros_like",
     "_foreach_add",  # it only counts Adam's steps
     "nll_loss_forward", "nll_loss_backward",  # with no reduction, they only pick numbers
 })  # fmt: skip

@@ -72,7 +72,8 @@ RUNS = {
     | SEARCHED
     | {"model": "no_network", "probes": ("discovery", "least_fraction")},
     "scaled": {"scale_irreps": IRREPS, "scale_factor": 3, "scale_step": 3},
-    "scaled in S4": {"task": "symmetric:4", "scale_irreps": ("d3_1",), "scale_factor": 3, "shuffle_irreps": True},
+    "scaled in S4": {"task": "symmetric:4", "scale_irreps": ("d3_1",), "scale_factor": 3}
+    | {"shuffle_irreps": True},
     "designed split": {"favour_irreps": IRREPS},
     "uneven draws": {"favour_irreps": IRREPS, "favour_by": "draws"},
     "flattened": {"flatten": ("split", "embedding", "head")},

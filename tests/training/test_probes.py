@@ -12,7 +12,7 @@ import groklab
 from groklab.models import build_model
 from groklab.training import probes
 from groklab.training.evaluation import score_logits
-from groklab.training.interventions import _score_by_answer, ablate, matched_random
+from groklab.training.interventions import ablate, matched_random
 from groklab.training.knockouts import knockouts
 from groklab.training.logbook import rounded
 

@@ -141,7 +141,7 @@ def test_the_run_of_a_table_that_was_corrected_is_refused(table_function, tmp_pa
     config = small_mlp(task="mine:7", steps=16)
     interrupt(config, tmp_path, step=12) if use == "resumed" else train(config, tmp_path)
     table_function(3)
-    with pytest.raises(InputError, match="no longer gives.*table has changed"):
+    with pytest.raises(InputError, match=r"no longer gives.*table has changed"):
         if use == "branched from":
             train(replace(config, steps=20), start_from=tmp_path)
         else:
