@@ -287,7 +287,7 @@ event_table(
 @findings.table()
 def stability(runs: Runs) -> Rows:
     """Stability after grokking, seed 0. A dip is an evaluation after t_grok with held-out accuracy
-    below 0.95; final is the median over the last fifth of the run."""
+    below 0.95; final is the median over the last fifth of the run, from t_grok on."""
     conditions = [c for c in SOURCES if runs.planned(c)[0].config.stop_factor is None]
     return [
         {

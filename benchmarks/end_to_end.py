@@ -23,6 +23,7 @@ from tabulate import tabulate
 import groklab
 from groklab.store.provenance import environment
 from groklab.store.records import Record, save_run
+from groklab.store.vouching import sources
 from groklab.study import ResultSet, Settings
 
 Part = Literal["start", "study-b", "analogies", "reopen", "size"]
@@ -138,7 +139,9 @@ def reopen() -> Iterator[Row]:
         for seed in range(4000):
             run = replace(config, seed=seed)
             save_run(
-                results.run_folder(run.run_id), Record(content | {"config": run.to_dict()}), {}
+                results.run_folder(run.run_id),
+                Record(content | {"config": run.to_dict()}),
+                sources(run),
             )
         for count in (400, 4000):
             call = f"assert len(sweep(RunConfig(**{TINY}), {folder!r}, seed=range({count}))) == {count}"
@@ -158,6 +161,8 @@ def size(orders: tuple[int, int]) -> Iterator[Row]:
             usage.seconds,
             f"peak {usage.peak_mb:,.0f} MB",
         )
+    brief = f"groklab.train({config.removesuffix(')')}, examine=False))"
+    yield "the same with `examine=False`", timed("import groklab.training.loop", brief).seconds, ""
     yield "times as long", times[1] / times[0], f"{(orders[1] / orders[0]) ** 2:.0f}× the equations"
 
 

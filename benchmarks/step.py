@@ -1,6 +1,7 @@
-"""Time a full training step of the D48 baseline against the textbook model, on one core.
+"""Time a full training step of the D48 baseline against its yardsticks, on one core.
 
-The variants take turns within one process, so that a busy machine slows them alike.
+The variants take turns within one process, so that a busy machine slows them alike. To time the
+kernels of another instruction set, set ATEN_CPU_CAPABILITY=avx2 and MKL_ENABLE_INSTRUCTIONS=AVX2.
 """
 
 import time
@@ -18,15 +19,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from groklab import RunConfig
 from groklab.determinism import run_settings
-from groklab.machine import resolve_precision
 from groklab.store.provenance import environment
-from groklab.training.backends import PyTorch
 from groklab.training.trainer import Trainer
 
-PRODUCTS = ("::mm", "mkldnn_linear")
+Step = Callable[[], object]
 
 
-def textbook(config: RunConfig) -> Callable[[], object]:
+def textbook(config: RunConfig) -> Step:
     """Eager fp32 on every row and position, with PyTorch's default AdamW."""
     trainer = Trainer(config)
     optimizer = torch.optim.AdamW(trainer.model.parameters(), config.lr, config.betas, 1e-8, 1.0)
@@ -40,22 +39,16 @@ def textbook(config: RunConfig) -> Callable[[], object]:
     return step
 
 
-def without_kernels(config: RunConfig) -> Callable[[], object]:
-    trainer = Trainer(config)
-    trainer.backend = PyTorch(config, trainer.model)
-    return trainer.advance
-
-
-def products_alone(step: Callable[[], object]) -> Callable[[], object]:
-    """The matrix products of one step, replayed with nothing between them."""
+def products_alone(step: Step) -> Step:
+    """PyTorch's matrix products of one step, replayed with nothing between them."""
     calls = []
 
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(
             self, func: Any, types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
-            if any(word in func.name() for word in PRODUCTS):
-                calls.append(partial(func, *args, **kwargs or {}))
+            if func is torch.ops.aten.mm.default:
+                calls.append(partial(func, *args))
             return func(*args, **kwargs or {})
 
     with Recorder():
@@ -67,34 +60,32 @@ def main(rounds: int = 40) -> None:
     """Args:
     rounds: Turns that each variant takes; the median is reported.
     """
-    best = resolve_precision("auto", "cpu")
-    variants = {"textbook fp32": textbook(RunConfig(precision="fp32"))}
-    for precision in dict.fromkeys(("fp32", best)):
-        config = RunConfig(precision=precision)
-        variants[f"fast {precision}, PyTorch"] = without_kernels(config)
-        variants[f"its products alone, {precision}"] = products_alone(without_kernels(config))
-        variants[f"fast {precision}, kernels"] = Trainer(config).advance
-    gdn = RunConfig(layers=("gdn", "gdn"), precision=best)
-    variants["GDN textbook fp32"] = textbook(gdn)
-    variants[f"GDN fast {best}, PyTorch"] = without_kernels(gdn)
-    variants[f"GDN fast {best}, kernels"] = Trainer(gdn).advance
 
+    def step(**fields: Any) -> Step:
+        return Trainer(RunConfig(**fields)).advance
+
+    products, fp32, bf16 = "its products alone, by PyTorch in fp32", "fp32", "bf16"
+    variants = {  # each with the variant that it is set against
+        "textbook": (textbook(RunConfig(precision="fp32")), fp32),
+        "fast path, by PyTorch": (step(precision="fp32", fused=False), fp32),
+        products: (products_alone(step(precision="fp32", fused=False)), products),
+        fp32: (step(precision="fp32"), products),
+        bf16: (step(precision="bf16"), fp32),
+        "two GDN layers, bf16": (step(precision="bf16", layers=("gdn", "gdn")), bf16),
+        "Muon, bf16": (step(precision="bf16", optimizer="muon", lr=0.02), bf16),
+    }
     samples = defaultdict(list)
     for _ in range(rounds):
-        for name, run in variants.items():
-            if "fast" in name or "alone" in name:
-                run()  # warm the cache, which the slow variants have just emptied
+        for name, (run, _) in variants.items():
+            run()  # warm the cache, which the variant before has just emptied
             started = time.thread_time()
             run()
             samples[name].append(1000 * (time.thread_time() - started))
     ms = {name: median(values) for name, values in samples.items()}
 
     print("{cpu}, {cpu_kernels}, torch {torch}".format(**environment("cpu")))
-    rows = [
-        (n, ms[n], ms["GDN textbook fp32" if "GDN" in n else "textbook fp32"] / ms[n])
-        for n in variants
-    ]
-    print(tabulate(rows, ("step", "ms", "speed-up"), "github", floatfmt=".1f"))
+    rows = [(name, ms[name], ms[name] / ms[other], other) for name, (_, other) in variants.items()]
+    print(tabulate(rows, ("step", "ms", "times", "that of"), "github", floatfmt=".2f"))
 
 
 if __name__ == "__main__":

@@ -58,8 +58,8 @@ def time_the_variants(config: RunConfig, folder: str, rounds: int) -> dict[str, 
         with patch.dict(os.environ, {"CC": ""} if name == PLAIN else {}):
             found[name].append(stretch(config, folder, (lambda: None) if name == TWO else step))
         print(f"{name}: {found[name][-1].ms:.1f} ms", flush=True)
-    if len({s.record for stretches in found.values() for s in stretches}) > 1:
-        raise SystemExit("the variants gave different records")
+    if len({s.record for s in found[ONE] + found[TWO]}) > 1:
+        raise SystemExit("one core and two gave different records")
     return found
 
 

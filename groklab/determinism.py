@@ -74,9 +74,9 @@ def run_settings(device: str = "cpu") -> Iterator[None]:
         (backends.mkldnn, "enabled", True),
         (backends.mkldnn.matmul, "fp32_precision", "ieee"),
     ]
-    for owner in map(sys.modules.get, ("torch.nn.modules.module", "torch.optim.optimizer")):
+    for module in map(sys.modules.get, ("torch.nn.modules.module", "torch.optim.optimizer")):
         flags += [
-            (owner, name, {}) for name in vars(owner) if re.fullmatch("_global_.*hooks", name)
+            (module, name, {}) for name in vars(module) if re.fullmatch("_global_.*hooks", name)
         ]
     with _LOCK, own_defaults(), ExitStack() as undo:
         undo.enter_context(np.errstate(all="warn", under="ignore"))

@@ -82,6 +82,11 @@ def records_in(folder):
 
 
 @pytest.fixture
+def pytorch_arithmetic(monkeypatch):
+    monkeypatch.setenv("CC", "")
+
+
+@pytest.fixture
 def module(tmp_path, monkeypatch):
     """Writes mine.py in the working folder, to be imported afresh."""
     monkeypatch.chdir(tmp_path)

@@ -111,10 +111,12 @@ class Fingerprint:
         return []
 
     def _data(self, value: Any) -> Iterable[Any]:
-        if isinstance(value, Mapping):
-            return value.items()
-        if isinstance(value, list | Set):
-            return value if isinstance(value, list) else sorted(value, key=repr)
+        if isinstance(value, Mapping | list | Set):
+            items = value.items() if isinstance(value, Mapping) else value
+            items = sorted(items, key=repr) if isinstance(value, Set) else items
+            # A container of the user's own kind may keep state in attributes too.
+            is_state = self.package is None and self._is_own(type(value).__module__)
+            return [*items, getattr(value, "__dict__", None)] if is_state else items
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return [value.shape, str(value.dtype), hashlib.sha256(value.tobytes()).digest()]
         try:

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from groklab.cache import cached
+from groklab.files import visible_files
 
 SOURCE = Path(__file__).parent / "c" / "kernels.c"
 # The compiler may not fuse a product with a sum: where that is meant, the source says so.
@@ -83,7 +84,7 @@ def matrix(tensor: Tensor | None) -> tuple[Argument, ...]:
 def build(compiler: str, instructions: str) -> Library:
     """Raises `OSError`, `ValueError` or `SubprocessError` if the compiler gives nothing."""
     command = [*shlex.split(compiler), *FLAGS.split(), *INSTRUCTIONS[instructions].split()]
-    sources = [path.read_bytes() for path in sorted(SOURCE.parent.glob("[a-z]*.[ch]"))]
+    sources = [path.read_bytes() for path in visible_files(SOURCE.parent, "*.[ch]")]
     system = platform.system(), platform.machine(), platform.libc_ver()
     key = repr((command, _run([*command, "--version"]), sources, system))
     return Library(cached(key, lambda: _compile(command)), instructions)

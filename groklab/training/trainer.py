@@ -31,7 +31,8 @@ class Trainer:
 
     def __init__(self, config: RunConfig) -> None:
         self.config = config = config.thawed()
-        self.task, self.split, self.step = make_task(config.task), make_split(config), 0
+        self.task, self.step = make_task(config.task), 0
+        self.split = make_split(config).to(config.device)
         self.has_plugins, self.has_own_edits = bool(config.plugins), config.has_own("edits")
         self.arithmetic = Arithmetic(config)
         self.general = self.arithmetic.general

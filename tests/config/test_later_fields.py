@@ -15,7 +15,7 @@ def test_a_rerun_of_a_released_config_stores_the_released_config():
     released = json.loads((FORMAT_1 / "finished/record.json").read_bytes())
     ours = train(load_record(FORMAT_1 / "finished").config)
     assert to_json(ours["config"]) == to_json(released["config"])
-    assert list(ours.content) == list(released)
+    assert list(ours.content) == [*released, "hashes"]
 
 
 def test_a_later_field_is_stored_only_when_it_is_used():

@@ -42,9 +42,9 @@ def test_each_build_gives_the_known_answer(build):
     assert choice.answer(built(build)) == choice.KNOWN_ANSWER
 
 
-def test_a_build_that_rounds_otherwise_is_not_used(monkeypatch, tmp_path):
+def test_a_build_that_gives_another_answer_is_not_used(monkeypatch, tmp_path):
     monkeypatch.setattr(choice, "instruction_sets", lambda: [next(iter(BUILDS)), "plain"])
-    monkeypatch.setenv("CC", f"{CC} -freciprocal-math")
+    monkeypatch.setenv("CC", f"{CC} -Dsqrtf=cbrtf")
     with pytest.warns(GroklabWarning, match="does not give their known answer"):
         assert arithmetic_of(tiny(), tmp_path) == "pytorch"
 

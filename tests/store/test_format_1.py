@@ -53,8 +53,11 @@ def test_a_half_finished_run_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:the checkpoint .* starts again")
 @pytest.mark.parametrize(("name", "first_step"), [("leads", 12), ("muon", 12), ("own", 0)])
-def test_a_run_that_the_first_release_left_unfinished_ends_as_it_did(name, first_step, tmp_path):
+def test_a_run_that_the_first_release_left_unfinished_ends_as_it_did(
+    name, first_step, tmp_path, monkeypatch
+):
     """That release saved no hash of a plug-in's state, so the run with one starts again."""
+    monkeypatch.setattr(replay, "CHECKED_STEPS", 6)
     folder, seen = shutil.copytree(FORMAT_1 / "interrupted" / name, tmp_path / "run"), []
     released = groklab.load_record(folder / "expected")
     assert groklab.load_record(folder).steps.tolist() == [0, 6]

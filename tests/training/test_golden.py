@@ -67,6 +67,7 @@ def test_a_published_run_starts_as_its_record_says(name):
 def test_a_planted_fault_is_far_outside_the_tolerance(kind, fault, monkeypatch):
     released = golden(kind)
     config = released.config
+    monkeypatch.setenv("CC", "" if fault == "activation" else "cc")  # it is planted in PyTorch
     if fault == "activation" and kind == "mlp":
         monkeypatch.setattr(torch.Tensor, "relu_", lambda z: F.gelu(z))
     elif fault == "activation":

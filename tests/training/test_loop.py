@@ -33,6 +33,7 @@ CHANGES = {
     "decay_families": ({}, ("mlp",)), "decay_1d": ({}, False), "batch_size": ({}, 8),
     "sampler": ({}, "epochs"), "steps": ({}, 13), "stop_factor": (EASY | {"stop_margin": 0}, 3),
     "stop_margin": (EASY, 10), "threshold": ({}, 0.01), "eval_every": ({}, 3),
+    "examine": ({}, False),
     "probe_every": ({}, 5), "dense_until": ({}, 8), "trace_ablations": ({}, True),
     "ablate_irreps": ({}, ("sign", "rho_1", "rho_2")), "scale_irreps": (SCALED, ("rho_2",)),
     "scale_factor": (SCALED, 0), "scale_step": (SCALED, 5), "precision": ({}, "bf16"),

@@ -176,6 +176,7 @@ def test_lbfgs_gets_a_closure(tmp_path):
     assert_trains_to(by_hand(config, partial(lbfgs, lr=0.2)), config, tmp_path)
 
 
+@pytest.mark.usefixtures("pytorch_arithmetic")
 def test_a_closure_does_not_filter_the_same_gradient_twice():
     common = {"gradient_filter": "grokfast_ema"}
     plugged = small_mlp(optimizer=partial(torch.optim.AdamW, betas=(0.9, 0.98)), **common)
@@ -217,6 +218,7 @@ class Wrapper(torch.optim.Optimizer):
         self.inner[0].step()
 
 
+@pytest.mark.usefixtures("pytorch_arithmetic")
 def test_an_optimizer_inside_another_follows_the_schedule_and_a_branchs_rate(tmp_path):
     records = []
     for name, changes in {"wrapped": {"optimizer": Wrapper}, "built in": {"fused": False}}.items():

@@ -23,6 +23,7 @@ from groklab.training import loop
 SOURCE = Path(own_parts.__file__).read_text()
 
 
+@pytest.mark.usefixtures("pytorch_arithmetic")
 def test_pytorchs_own_parts_as_plug_ins_give_the_built_in_run():
     common = {"sampler": "epochs", "decay_start": 3, "decay_1d": False, "schedule": "cosine"}
     built_in = train(tiny(**common, fused=False))

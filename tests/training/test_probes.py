@@ -11,7 +11,6 @@ from torch.nn import functional as F
 import groklab
 from groklab.models import build_model
 from groklab.training import probes
-from groklab.training.evaluation import score_logits
 from groklab.training.interventions import ablate, matched_random
 from groklab.training.knockouts import knockouts
 from groklab.training.logbook import rounded
@@ -43,7 +42,7 @@ def test_norms_and_gradient_cosine():
     assert norms["qkv"] == pytest.approx(
         torch.cat([b.mixer.W_QKV for b in model.blocks]).norm().item()
     )
-    cosine = probes.gradient_cosine(model, split.train, torch.float64)
+    cosine = probes.gradient_cosine(model, probes.gradients(model, split.train, torch.float64))
     F.cross_entropy(model(*split.train[:2]), split.train[2]).backward()
     gradient = torch.cat([p.grad.flatten() for p in model.parameters()])
     assert cosine == pytest.approx(F.cosine_similarity(gradient, weights, dim=0).item())
@@ -179,12 +178,3 @@ def test_one_irrep_may_be_named_without_a_list():
     assert torch.equal(
         *(groklab.keep_irreps(task, model, names).W_E for names in ("rho_1", ["rho_1"]))
     )
-
-
-@pytest.mark.parametrize("n", [5, 96, 301])
-def test_scoring_each_answer_once_has_the_bits_of_scoring_every_equation(n):
-    generator = torch.Generator().manual_seed(n)
-    logits = torch.randn(n, n + 2, generator=generator) + 2 * torch.eye(n, n + 2)
-    answers = torch.randint(n, [9000], generator=generator)
-    expected = score_logits((logits[part], part) for part in answers.split(8192))
-    assert _score_by_answer(logits, answers) == expected

@@ -69,7 +69,18 @@ SAVED = {
     "random": (partial(random.Random, 0), lambda h: h.state.random()),
     "torch": (torch.Generator, lambda h: torch.rand((), generator=h.state).item()),
 }
+
+
+class Counted(list):
+    calls = 0
+
+    def __call__(self):
+        self.calls += 1
+        return self.calls
+
+
 NOT_SAVED = {
+    "an attribute of a list": (Counted, lambda h: h.state()),
     "RandomState": (partial(np.random.RandomState, 0), lambda h: h.state.rand()),
     "count": (partial(itertools.count, 1), lambda h: 1 / next(h.state)),
     "cycle": (partial(itertools.cycle, range(7)), lambda h: next(h.state) / 7),
