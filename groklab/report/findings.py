@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar, Unpack
@@ -58,6 +58,8 @@ class Findings:
     Args:
         section: The section whose script the captions name.
         quote_conditions: Give each of its conditions numbers such as `baseline.grok`.
+        other_rounding: By claim, the verdict that the same seeds gave in another arithmetic, and
+            `ledger.text_hash` of its test then. A verdict that differs now is fragile.
 
     Example:
         >>> @findings.hypothesis("W1", "A wider model groks sooner.")
@@ -67,8 +69,13 @@ class Findings:
         ...     yield found.interval[1] < 1, f"{found:.2f}"
     """
 
-    def __init__(self, section: Section | None = None, quote_conditions: bool = True) -> None:
-        self.section = section
+    def __init__(
+        self,
+        section: Section | None = None,
+        quote_conditions: bool = True,
+        other_rounding: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        self.section, self.other_rounding = section, other_rounding or {}
         self.file = Path(sys._getframe(1).f_code.co_filename).name
         self.quoted = section.conditions if section and quote_conditions else ()
         self.claims: list[Claim] = []

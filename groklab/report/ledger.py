@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
+from groklab.files import content_hash
 from groklab.report.fragility import Trial
 from groklab.study import NotRun, Runs, refuse_clashes
 
@@ -24,6 +25,7 @@ PARTS = {
     "numbers": ("reproduced", "partly", "not reproduced"),
 }
 NOT_TESTED, NOT_YET = "not tested", "not yet run"
+OTHER_ROUNDING = "with other rounding"  # among the changes that flip a verdict
 # What a control shows of a conclusion outside its source's conditions, from best to worst.
 BEYOND = ("holds", "limited", "contradicted")
 
@@ -74,6 +76,8 @@ def judge(claim: Claim, runs: Runs) -> Entry:
     tested = bool(found["criteria"])
     varied = dict(trial.outcomes(claim.run)) if claim.run and tested else {}
     flips = [how for how, held in varied.items() if _word(claim.part, held) != found["verdict"]]
+    if tested and _differs_by_rounding(claim, runs, found["verdict"]):
+        flips.append(OTHER_ROUNDING)
     first = None
     if claim.first:
         first = {"test": docstring_of(claim.first)} | _apply(claim.first, claim, first_trial)
@@ -97,6 +101,15 @@ def judge(claim: Claim, runs: Runs) -> Entry:
         "conditions": conditions,
         "runs": [slot.run_id for slot in slots if runs.results.record(slot)],
     }
+
+
+def text_hash(test: str) -> str:
+    return content_hash(test)[:8]
+
+
+def _differs_by_rounding(claim: Claim, runs: Runs, verdict: str) -> bool:
+    others = (f.other_rounding[claim.id] for f in runs.findings if claim.id in f.other_rounding)
+    return any(then != verdict and test == text_hash(claim.test) for then, test in others)
 
 
 def claims(runs: Runs) -> list[Claim]:
