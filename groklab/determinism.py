@@ -92,6 +92,7 @@ def run_settings(device: str = "cpu") -> Iterator[None]:
         torch.set_deterministic_debug_mode("error" if device == "cuda" else "default")
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
+        np.finfo(np.float64)  # NumPy 2.2 works its limits out once, and wrongly while flushing
         was_flushing = sys.float_info.min / 2 == 0
         undo.callback(torch.set_flush_denormal, was_flushing)
         torch.set_flush_denormal(True)

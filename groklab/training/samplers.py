@@ -9,7 +9,7 @@ from torch import Tensor
 from groklab.config.run_config import RunConfig
 from groklab.training.leads import Draw, uneven_draws
 
-ROW_MULTIPLE = 16
+ROW_MULTIPLE = 6  # the rows of a tile. It must be even, since bf16 products pair their terms
 
 
 def built_in_sampler(config: RunConfig, train: Tensor) -> Draw:
@@ -52,7 +52,7 @@ def checked_rows(drawn: Any, n: int) -> Tensor:
 def merge_repeats(rows: Tensor) -> tuple[Tensor, Tensor]:
     """Distinct rows, and weights under which their losses sum to the batch's mean loss.
 
-    The result is padded with weightless rows, since each new shape costs a new compiled kernel.
+    The result is padded with weightless rows, which change no bit, since each size needs its own program.
     """
     counts = np.bincount(rows.numpy())
     (distinct,) = counts.nonzero()
