@@ -45,8 +45,9 @@ def check_provenance_is_ours(folder: Path) -> None:
         raise InputError(f"{path} is not groklab's, and training would overwrite it. {MOVE}")
 
 
-def delete_snapshots(folder: Path, config: RunConfig, last_step: int) -> None:
-    for step in {last_step, *(step for step in snapshot_steps(config) if step < last_step)}:
+def delete_snapshots(folder: Path, config: RunConfig, summary: dict[str, Any]) -> None:
+    last, t_grok = summary["steps"], summary["t_grok"]
+    for step in {last, t_grok or 0, *(step for step in snapshot_steps(config) if step < last)}:
         snapshot_path(folder, step).unlink(missing_ok=True)
     (folder / FINAL_STATE).unlink(missing_ok=True)
     delete_leftovers(folder, config)

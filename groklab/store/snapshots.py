@@ -26,12 +26,16 @@ FINAL_STATE = Path("snapshots", "final_state.safetensors")
 RETRAIN = "Restore it, or move the run's folder away and train the run again."
 
 
-def save_tensors(path: Path, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
-    # Cloned, since safetensors refuses tied weights.
-    tensors = {
+def storable(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Plain copies, since safetensors refuses tied weights."""
+    return {
         name: tensor.detach().cpu().resolve_conj().contiguous().clone()
         for name, tensor in tensors.items()
     }
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
+    tensors = storable(tensors)
     header = {"format": FORMAT, "sha256": _checksum(tensors, notes), "notes": notes}
     write_atomically(path, save(tensors, {"groklab": json.dumps(header)}))
 
@@ -54,7 +58,7 @@ def _checksum(tensors: dict[str, Tensor], notes: Any) -> str:
 
 
 def snapshot_steps(config: RunConfig) -> set[int]:
-    """Step 0 and a log-spaced grid of evaluations. The last step is saved too."""
+    """Step 0 and a log-spaced grid of evaluations. The last step and t_grok are saved too."""
     grid = (round(10 ** (i / PER_DECADE) / config.eval_every) for i in range(10 * PER_DECADE))
     return {0} | {k * config.eval_every for k in grid if k * config.eval_every <= config.steps}
 
@@ -72,7 +76,7 @@ def list_snapshots(folder: str | Path) -> dict[int, Path]:
     """The paths of the snapshots in a run's folder, by step.
 
     Example:
-        last = max(list_snapshots("results/d6").items())[1]
+        grokked = list_snapshots("results/d6")[record.summary["t_grok"]]
     """
     paths = Path(folder).glob("snapshots/step_*.safetensors")
     ours = [path for path in paths if re.fullmatch(r"step_\d{7,}", path.stem)]
@@ -103,6 +107,11 @@ def load_snapshot(path: str | Path, model: Any = None) -> Model:
         config = config.derived(model=given if given.frozen else given.unfrozen())
     elif given and given != config.model:
         raise InputError(f"{path} holds the built-in {config.model}, not {given}")
+    return model_with(config, weights)
+
+
+def model_with(config: RunConfig, weights: dict[str, Tensor]) -> Model:
+    """The config's model with these weights, on the CPU."""
     built = build_model(config, make_task(config.task).n)
     load_weights(built, weights)
     return built.eval() if isinstance(config.model, Plugin) else built

@@ -82,7 +82,7 @@ def train(
                 run.add_second_thread(stack)
             record = run.finish(progress or stack.enter_context(progress_bar(config)))
             if not keep_snapshots:
-                folders.delete_snapshots(folder, config, record.summary["steps"])
+                folders.delete_snapshots(folder, config, record.summary)
         folders.delete_leftovers(folder, config)
     # The caller's own plug-ins, so that `record.config` can be trained again.
     own = {name: getattr(config, name) for name, _ in config.plugins}
@@ -160,7 +160,8 @@ class _Run:
         grid, saved = snapshot_steps(self.config), self._save_checkpoint()
         while trainer.observe():
             step, is_last = trainer.step, trainer.step == logbook.last_step
-            if (step in grid or is_last) and (self.is_kept or self.config.trace_ablations):
+            is_due = step in grid or step == logbook.t_grok or is_last
+            if is_due and (self.is_kept or self.config.trace_ablations):
                 with trainer.optimizer.scoring():
                     save_snapshot(self.folder, step, self.config, trainer.model)
             if step % self.config.eval_every == 0 or is_last:
