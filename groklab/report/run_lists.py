@@ -12,8 +12,22 @@ from matplotlib.figure import Figure
 from groklab.errors import InputError
 from groklab.report.frames import curves_frame, runs_frame, summary_frame
 from groklab.report.plotting import plot
-from groklab.store.records import Record
+from groklab.store.records import Record, load_provenance
 from groklab.study import Condition, Runs, name_of
+
+
+def machine_of(provenance: dict[str, Any]) -> str:
+    """What a run's seconds were taken on: the CPU's model, the kernels' instructions, any GPU."""
+    return ", ".join(filter(None, map(provenance.get, ("cpu", "kernels", "gpu"))))
+
+
+def _folder_columns(folders: Sequence[Path]) -> dict[str, Any]:
+    provenances = list(map(load_provenance, folders))
+    return {
+        "folder": map(str, folders),
+        "cpu_seconds": [provenance.get("cpu_seconds") for provenance in provenances],
+        "machine": map(machine_of, provenances),
+    }
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,8 +54,8 @@ class LabelledRuns:
         return [r for r, label in zip(self.records, self.labels, strict=True) if label == key]
 
     def to_frame(self, **extra_columns: Any) -> pd.DataFrame:
-        """A row for each run: `label`, `folder`, and the columns of `groklab.runs_frame`."""
-        ours = {"label": self.labels, "folder": map(str, self.folders)}
+        """A row for each run: `label`, `folder`, `cpu_seconds`, `machine`, and `runs_frame`'s."""
+        ours = {"label": self.labels} | _folder_columns(self.folders)
         return runs_frame(self.records, **ours | extra_columns)
 
     def summary(self) -> pd.DataFrame:
@@ -80,8 +94,34 @@ class StudyRuns(Runs):
     def folder(self, record: Record) -> Path:
         return self.results.run_folder(record.config.run_id)
 
+    def model(self, name: Condition | str, seed: int | None = None, step: int | None = None) -> Any:
+        """The model of one run. It is trained again, checked against its record, and cached.
+
+        If the record or this machine lacks the portable arithmetic, nothing can be checked. A
+        warning then says that the weights are a rerun's, and t_grok is that rerun's own.
+
+        Args:
+            name: The run's condition.
+            seed: By default the condition's first.
+            step: By default the run's t_grok, or its last step if it did not grok.
+
+        Example:
+            >>> groklab.published().model("hold, 10%", seed=51).W_E
+        """
+        from groklab.training.retraining import retrained  # here, since it imports PyTorch
+
+        records = self.finished(name)
+        slots = [s for s in self.planned(name) if s.seed in records and seed in (None, s.seed)]
+        if not slots:
+            raise InputError(
+                f"{name_of(name)!r} has no finished run with seed={seed!r}. Its seeds with one are "
+                f"{list(records)}"
+            )
+        record = records[slots[0].seed]
+        return retrained(slots[0].config, record, self.provenance(record), step)
+
     def to_frame(self, *names: Condition | str, **extra_columns: Any) -> pd.DataFrame:
-        """A row for each run: `section`, `condition`, `folder` and the columns of `runs_frame`.
+        """A row for each run: `section`, `condition`, and from `folder` on as for a sweep.
 
         A run that several conditions share has a row under each, so that each has all its seeds.
         """
@@ -90,8 +130,7 @@ class StudyRuns(Runs):
         ours = {
             "section": [sections[condition] for condition in runs.labels],
             "condition": runs.labels,
-            "folder": map(str, runs.folders),
-        }
+        } | _folder_columns(runs.folders)
         return runs_frame(runs.records, **ours | extra_columns)
 
     def summary(self, *names: Condition | str) -> pd.DataFrame:
