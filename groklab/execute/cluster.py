@@ -17,7 +17,7 @@ from groklab import machine
 from groklab.config.run_config import Device, Precision, RunConfig
 from groklab.console import say
 from groklab.errors import InputError, SchedulerLost, WorkerLost, WorkerUnfit, warn
-from groklab.execute.workers import Outcome, train_pickled
+from groklab.execute.workers import Outcome, Report, latest_steps, train_pickled
 from groklab.store.locks import claim
 from groklab.store.provenance import code_hash
 from groklab.store.records import RECORD, Record, load_provenance, load_record, save_run
@@ -30,8 +30,8 @@ _ONE_RUN = threading.Lock()  # warnings are caught for a whole process, so its r
 
 def train_remotely(
     config: bytes, run_id: str, topic: str
-) -> tuple[Outcome, dict[str, Any], dict[str, Any]]:
-    """Train on a worker, and return the outcome, the record's content and its provenance.
+) -> tuple[Outcome, dict[str, Any], dict[str, Any], list[Report]]:
+    """Train on a worker. Returns the outcome, the record's content, its provenance and the reports.
 
     The run's progress goes to the caller as Dask events of this `topic`. The run's own failure is in
     the outcome, so whatever this raises is the worker's: a missing package or GPU, or a full disk.
@@ -39,22 +39,24 @@ def train_remotely(
     from distributed import get_worker
 
     worker, reported = get_worker(), time.monotonic()
+    reports, sent = list[Report](), 0
     run = pickle.loads(config)
     machine.check_device(run.device)
     for _, plugin in run.plugins:
         plugin.load()
 
-    def show(step: int, last_step: int) -> None:
-        nonlocal reported
+    def show(report: Report) -> None:
+        nonlocal reported, sent
+        reports.append(report)
         if time.monotonic() - reported >= REPORT_SECONDS:
-            reported = time.monotonic()
-            worker.log_event(topic, [run_id, step, last_step])
+            worker.log_event(topic, [run_id, reports[sent:]])
+            reported, sent = time.monotonic(), len(reports)
 
     with _ONE_RUN, tempfile.TemporaryDirectory(dir=worker.local_directory) as scratch:
         outcome = train_pickled(config, Path(scratch), show)
         if outcome.error:
-            return outcome, {}, {}
-        return outcome, load_record(scratch).content, load_provenance(Path(scratch))
+            return outcome, {}, {}, reports
+        return outcome, load_record(scratch).content, load_provenance(Path(scratch)), reports
 
 
 def _precision_here(precision: Precision, device: Device) -> Literal["fp32", "bf16"]:
@@ -82,7 +84,7 @@ class DaskWorkers:
         except ImportError:
             raise InputError("a scheduler needs Dask: install groklab's `cluster` extra") from None
         self.address, self._topic = address, f"groklab-{uuid.uuid4()}"
-        self._steps: dict[str, tuple[int, int]] = {}  # by run id
+        self._reports: dict[str, list[Report]] = {}  # by run id
         self._held: dict[Future[Any], _Job] = {}
         self._fit: list[str] = []  # the addresses of the workers that can be given runs
         self._unfit: dict[str, str] = {}  # why each of the others cannot
@@ -120,7 +122,7 @@ class DaskWorkers:
         lock, answer = claim(folder), Future[Any]()
         try:
             if (folder / RECORD).exists():  # another command has finished it
-                answer.set_result((Outcome([]), {}, {}))
+                answer.set_result((Outcome([]), {}, {}, []))
             else:
                 with self._connected():
                     executor = self.client.get_executor(pure=False, workers=[worker])
@@ -131,16 +133,23 @@ class DaskWorkers:
         ended = Future[Any]()  # since `wait` does not notice that a future has been cancelled
         answer.add_done_callback(lambda _: ended.set_result(None))
         self._held[ended] = _Job(config.run_id, folder, lock, worker, answer)
-        self._steps[config.run_id] = 0, 0
+        self._reports[config.run_id] = []
         return ended
 
     def steps(self, future: Future[Any]) -> tuple[int, int]:
-        return self._steps[self._held[future].run_id]
+        return latest_steps(self._reports[self._held[future].run_id])
+
+    def reports(self, future: Future[Any]) -> list[Report]:
+        job = self._held[future]
+        if job.answer.done() and not job.answer.cancelled() and not job.answer.exception():
+            return list(job.answer.result()[-1])  # the last of them were sent in no event
+        return self._reports[job.run_id]
 
     def collect(self, future: Future[Any]) -> Outcome:
         from distributed import KilledWorker
 
         job = self._held.pop(future)
+        del self._reports[job.run_id]
         try:
             if job.answer.cancelled() or isinstance(job.answer.exception(), KilledWorker):
                 with self._connected():  # or else it is the scheduler that is lost
@@ -149,7 +158,7 @@ class DaskWorkers:
             if error := job.answer.exception():
                 self._leave_out(job.worker, f"{type(error).__name__}: {error}")
                 raise WorkerUnfit
-            outcome, content, provenance = job.answer.result()
+            outcome, content, provenance, _ = job.answer.result()
             if content:
                 save_run(job.folder, Record(content), provenance)
             return outcome
@@ -199,8 +208,8 @@ class DaskWorkers:
         warn(f"worker {worker} gets no runs: {cause}")
 
     def _hear(self, event: tuple[float, list[Any]]) -> None:
-        run_id, step, last_step = event[1]
-        self._steps[run_id] = step, last_step
+        run_id, reports = event[1]
+        self._reports.get(run_id, []).extend(reports)  # an event can come after its run's answer
 
     def _lost(self) -> SchedulerLost:
         return SchedulerLost(

@@ -1,7 +1,7 @@
 """Training every unfinished run of a plan, once each, on whatever workers there are."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +12,7 @@ from groklab.errors import InputError, SchedulerLost
 from groklab.execute.backlog import Backlog
 from groklab.execute.cluster import DaskWorkers
 from groklab.execute.progress import PlanProgress
-from groklab.execute.workers import LocalWorkers, Workers
+from groklab.execute.workers import LocalWorkers, Report, Workers
 from groklab.machine import default_jobs
 from groklab.study import Slot
 
@@ -40,9 +40,15 @@ def choose_workers(
     return DaskWorkers(scheduler)
 
 
-def run_plan(backlog: Backlog, workers: Workers) -> dict[str, str]:
-    """Train until nothing is left, and return why each failed run failed, by its name."""
+def run_plan(
+    backlog: Backlog, workers: Workers, listen: Callable[[Slot, Report], object] | None = None
+) -> dict[str, str]:
+    """Train until nothing is left, and return why each failed run failed, by its name.
+
+    `listen` is given each evaluation once, also if a run goes back to its checkpoint.
+    """
     running: dict[Future[Any], Slot] = {}
+    heard: dict[str, int] = {}  # the latest step that `listen` was given, by run id
     with Bar() as bar:
         progress = PlanProgress(backlog, bar)
 
@@ -68,7 +74,14 @@ def run_plan(backlog: Backlog, workers: Workers) -> dict[str, str]:
 
             if not running:
                 time.sleep(POLL_SECONDS)
-            for future in wait(running, POLL_SECONDS, FIRST_COMPLETED).done:
+            done = wait(running, POLL_SECONDS, FIRST_COMPLETED).done
+            if listen:
+                for future, slot in running.items():
+                    for report in list(workers.reports(future)):
+                        if report[0] > heard.get(slot.run_id, -1):
+                            heard[slot.run_id] = report[0]
+                            listen(slot, report)
+            for future in done:
                 slot = running.pop(future)
                 with isolated(slot):
                     outcome = workers.collect(future)

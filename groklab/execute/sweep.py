@@ -1,22 +1,26 @@
 """A grid of runs from one line of Python: parallel, resumable, and read back as a table."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from groklab.algebra.tasks import make_task
 from groklab.config.run_config import RunConfig
 from groklab.errors import InputError, warn
 from groklab.execute.backlog import Backlog
 from groklab.execute.runner import choose_workers, run_plan
-from groklab.execute.workers import Workers
+from groklab.execute.workers import Report, Workers
 from groklab.report.labels import contrast
 from groklab.report.run_lists import LabelledRuns
 from groklab.study import Condition, ResultSet, Settings, Slot
+
+if TYPE_CHECKING:
+    from groklab.training.progress import Progress
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ def sweep(
     scheduler: str | None = None,
     keep_snapshots: bool = True,
     start_from: str | Path | None = None,
+    progress: "Callable[[RunConfig, Progress], object] | None" = None,
     **axes: Any,
 ) -> Sweep:
     """Train a config at every combination of some settings, in parallel.
@@ -52,12 +57,15 @@ def sweep(
         scheduler: The address of a Dask scheduler, to train on its workers and not here.
         keep_snapshots: Whether to keep the weights of local runs. A cluster returns none.
         start_from: A finished run's folder. Each run then goes on from that run's last step.
+        progress: Called here, with a run's config and a `Progress`, at each of its evaluations.
         axes: For any field of `RunConfig`, the values to try.
 
     Example:
         runs = groklab.sweep(RunConfig(steps=2000), "decay", weight_decay=[1, 3], seed=range(3))
         print(runs.summary())
     """
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress is a function of a config and a Progress, not {progress!r}")
     configs = _grid(list(config) if isinstance(config, Iterable) else [config], axes)
     if len({config.device for config in configs}) > 1:
         raise InputError("a results folder has one device, so a sweep cannot vary it")
@@ -67,9 +75,10 @@ def sweep(
         configs = list(map(Parent(origin).adopt, configs))
     workers = choose_workers(jobs, scheduler, configs[0].device, keep_snapshots, origin)
     with closing(workers):
-        results = _result_set(Path(out), configs[0], workers)
+        results = result_set(Path(out), configs[0], workers)
         slots = _slots(configs, results.settings)
-        failed = run_plan(Backlog(lambda: slots, results, start_from=origin), workers)
+        backlog = Backlog(lambda: slots, results, start_from=origin)
+        failed = run_plan(backlog, workers, partial(_tell, progress) if progress else None)
     if failed:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in failed.items())
         warn(f"{len(failed)} of {len(slots)} runs failed:{reasons}")
@@ -82,6 +91,12 @@ def sweep(
         vars(record)["config"] = slot.config  # with its plug-ins, so that it can be trained again
     folders = [results.run_folder(slot.run_id) for slot in done]
     return Sweep(list(done.values()), [slots[slot] for slot in done], folders, failed)
+
+
+def _tell(progress: Callable[..., object], slot: Slot, report: Report) -> None:
+    from groklab.training.progress import Progress  # here, since it imports PyTorch
+
+    progress(slot.config, Progress(*report))
 
 
 def _grid(bases: list[Any], axes: dict[str, Any]) -> list[RunConfig]:
@@ -102,7 +117,7 @@ def _grid(bases: list[Any], axes: dict[str, Any]) -> list[RunConfig]:
     return [replace(base, **point) for base in bases for point in points]
 
 
-def _result_set(folder: Path, config: RunConfig, workers: Workers) -> ResultSet:
+def result_set(folder: Path, config: RunConfig, workers: Workers) -> ResultSet:
     """A folder keeps the precision that it began with, so a sweep resumes on any machine."""
     asked = config.precision
     if (folder / "set.json").exists():

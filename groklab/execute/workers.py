@@ -21,6 +21,9 @@ from groklab import machine
 from groklab.config.run_config import Device, Precision, RunConfig
 from groklab.errors import InputError, WorkerLost
 
+Report = tuple[Any, ...]
+"""One evaluation: the values of a `Progress`, as a plain tuple, whose reader needs no PyTorch."""
+
 
 class Outcome(NamedTuple):
     """What a worker has to say about a run. With no error, the run's record is in its folder."""
@@ -45,6 +48,9 @@ class Workers(Protocol):
     def steps(self, future: Future[Any]) -> tuple[int, int]:
         """The run's latest step and the step at which it will stop, or zeros before it says."""
 
+    def reports(self, future: Future[Any]) -> list[Report]:
+        """The run's evaluations so far. Once its future is done, none is missing."""
+
     def collect(self, future: Future[Any]) -> Outcome:
         """Call this once for each future that is done. Raises `WorkerLost` if its worker died."""
 
@@ -52,17 +58,21 @@ class Workers(Protocol):
         """Stop every run. Local ones resume from their checkpoints."""
 
 
+def latest_steps(reports: list[Report]) -> tuple[int, int]:
+    return (reports[-1][0], reports[-1][1]) if reports else (0, 0)
+
+
 def train_pickled(
-    config: bytes, folder: Path, show: Callable[[int, int], None], **options: Any
+    config: bytes, folder: Path, show: Callable[[Report], None], **options: Any
 ) -> Outcome:
-    """Train in a worker. `show` is given the step and the last step at each evaluation."""
+    """Train in a worker. `show` is called at each evaluation."""
     from groklab.training.loop import train
 
     error = None
     with warnings.catch_warnings(record=True) as caught:
         try:
             run = pickle.loads(config)
-            train(run, folder, progress=lambda at: show(at.step, at.last_step), **options)
+            train(run, folder, progress=lambda at: show(tuple(at)), **options)
         except InputError as refusal:
             error = refusal
         except OSError:  # such as a full disk, which is the worker's fault and not the run's
@@ -81,7 +91,7 @@ signal.signal(signal.SIGINT, signal.SIG_IGN)
 from groklab.execute.workers import serve
 serve(pipe)
 """
-_to_parent: Connection  # in a worker: the pipe by which calls come, and steps and results go
+_to_parent: Connection  # in a worker: the pipe by which calls come, and reports and results go
 
 
 def serve(pipe: int) -> None:
@@ -110,8 +120,8 @@ def _exit_with(parent: int) -> None:
     os._exit(1)
 
 
-def _show(step: int, last_step: int) -> None:
-    _to_parent.send(("steps", (step, last_step)))
+def _show(report: Report) -> None:
+    _to_parent.send(("report", report))
 
 
 class _Process:
@@ -132,7 +142,7 @@ class _Process:
         self.submit(partial(_start_worker, os.getpid()))
 
     def submit(self, call: Callable[[], Any]) -> Future[Any]:
-        self.steps = 0, 0
+        self.reports: list[Report] = []
         return self._listener.submit(self._ask, call)
 
     def _ask(self, call: Callable[[], Any]) -> Any:
@@ -140,8 +150,8 @@ class _Process:
         try:
             self._pipe.send_bytes(message)
             kind, value = self._pipe.recv()
-            while kind == "steps":
-                self.steps = value
+            while kind == "report":
+                self.reports.append(value)
                 kind, value = self._pipe.recv()
         except (EOFError, OSError):
             raise WorkerLost("its worker process died") from None
@@ -183,7 +193,10 @@ class LocalWorkers:
         return future
 
     def steps(self, future: Future[Any]) -> tuple[int, int]:
-        return self._busy[future].steps
+        return latest_steps(self._busy[future].reports)
+
+    def reports(self, future: Future[Any]) -> list[Report]:
+        return self._busy[future].reports
 
     def collect(self, future: Future[Any]) -> Any:
         if isinstance(future.exception(), WorkerLost):

@@ -180,3 +180,13 @@ def test_each_recipe_releases_its_workers_and_keeps_the_exit_status(number, tmp_
     for line in started.read_text().splitlines():
         assert not psutil.pid_exists(int(line.split()[0]))
         assert "--dashboard-address 127.0.0.1:0" in line
+
+
+def test_progress_hears_each_evaluation_from_a_cluster(cluster, tmp_path):
+    (address, worker, _), heard, alone = cluster, [], []
+    worker("one")
+    groklab.sweep(
+        tiny(), tmp_path / "out", scheduler=address, progress=lambda _, at: heard.append(at)
+    )
+    groklab.train(tiny(), progress=alone.append)
+    assert heard == alone and len(heard) == 7

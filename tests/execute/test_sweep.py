@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import sys
@@ -186,3 +187,24 @@ if __name__ == "__main__":
 def test_a_sweep_needs_no_semaphore_and_runs_inside_a_pools_worker(tmp_path):
     (tmp_path / "pool.py").write_text(IN_A_POOL.format(config=TINY))
     assert "finished [1]" in shell(sys.executable, "pool.py", cwd=tmp_path)
+
+
+def test_progress_hears_each_evaluation_of_each_run(tmp_path):
+    heard, alone = {}, []
+
+    def note(config, at):
+        heard.setdefault(config.seed, []).append(at)
+
+    groklab.sweep(tiny(), tmp_path, jobs=1, progress=note, seed=[0, 1])
+    groklab.train(tiny(seed=1), progress=alone.append)
+    assert heard[1] == alone and heard[0] != alone
+    assert [at.step for at in heard[0]] == list(range(0, 13, 2))
+
+
+def test_a_frame_has_the_seconds_and_the_machine(runs):
+    frame, provenance = (
+        runs.to_frame(),
+        json.loads((runs.folders[2] / "provenance.json").read_text()),
+    )
+    assert frame.cpu_seconds[2] == provenance["cpu_seconds"]
+    assert frame.machine[2].startswith(provenance["cpu"])
