@@ -54,11 +54,12 @@ PHRASES: dict[str, Callable[[Any], str]] = {
     "parent": lambda run: f"branched at step {int(run.rpartition('@')[2]):,}" if run else "",
 }
 ALWAYS = ("task", "fraction", "optimizer", "lr", "weight_decay")
+LONGEST = 60  # characters. Beyond that, labels leave out the values that are defaults
 SEEDS = ("seed", "split_seed", "init_seed")
 # These say how long a run is and how it is watched. They are named only to tell runs apart.
 INCIDENTAL = (
     "steps", "stop_factor", "stop_margin", "threshold", "eval_every", "probe_every", "dense_until",
-    "trace_ablations", "ablate_irreps", "probes", "device",
+    "examine", "trace_ablations", "ablate_irreps", "probes", "device",
 )  # fmt: skip
 
 
@@ -96,20 +97,25 @@ def _seed_words(config: RunConfig) -> str:
 
 
 def contrast(configs: Sequence[RunConfig]) -> list[str]:
-    """For each config, the settings in which they differ.
+    """For each config, the settings in which they differ, or if there are none, what is no default.
 
     Two have the same label only if they differ in nothing but their seeds.
     """
     names = _differing(configs, _main_fields())
     if len({phrase(c, ["weight_decay"]) for c in configs}) > 1:
         names = [name for name in _main_fields() if name in (*names, "weight_decay")]
-    labels = [phrase(config, names) for config in configs]
+    named = [names] * len(configs)
+    if any(len(phrase(config, names)) > LONGEST for config in configs):
+        named = [[name for name in _changed(config) if name in names] for config in configs]
+    labels = list(map(phrase, configs, named))
     more = {
         label: _differing(rivals, INCIDENTAL) for label, rivals in _clashes(configs, labels).items()
     }
     labels = [
-        phrase(config, names + more.get(label, [])) or phrase(config, ALWAYS[2:])
-        for label, config in zip(labels, configs, strict=True)
+        phrase(config, own + more.get(label, []))
+        or phrase(config, _changed(config))
+        or phrase(config, ALWAYS[2:])
+        for label, config, own in zip(labels, configs, named, strict=True)
     ]
     clashes = _clashes(configs, labels)  # two tables of one name, or two edits of a plug-in
     return [
@@ -148,6 +154,12 @@ def task_names(specs: Iterable[str]) -> dict[str, str]:
 def _main_fields() -> list[str]:
     every = [field.name for field in fields(RunConfig) if field.name not in SEEDS + INCIDENTAL]
     return [name for name in dict.fromkeys([*PHRASES, *every]) if name in every]
+
+
+def _changed(config: RunConfig) -> list[str]:
+    """The main fields that are no default. On a CPU, the default precision stands for fp32."""
+    changes = config.changes()
+    return [n for n in _main_fields() if n in changes and (n, changes[n]) != ("precision", "fp32")]
 
 
 def _differing(configs: Sequence[RunConfig], names: Iterable[str]) -> list[str]:

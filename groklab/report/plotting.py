@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import cycle, product
@@ -36,6 +37,7 @@ INK = "#000000"  # black: what a source reports, and anything else
 # A user's runs take these in turn, one for each label.
 COLOURS = (HELD_OUT, TRAINING, STRUCTURE, TREATED, PEER, "#56B4E9", INK, REFERENCE)
 WIDTH = 6.5  # inches: the paper's text width, so that fonts print at their stated size
+LEGEND_LINE = 70  # characters
 N_EFF = r"$N_\mathrm{eff}$"
 CURVES = {
     "train_accuracy": "train accuracy", "test_accuracy": "held-out accuracy",
@@ -222,18 +224,20 @@ def saved(figure: Figure, path: str | Path | None) -> Figure:
 
 
 def legend_text(label: str, records: Sequence[Record]) -> str:
+    """A long label is broken into lines."""
     count = "1 run" if len(records) == 1 else f"{len(records)} runs"
     if unfinished := sum(not record.finished for record in records):
         count += f", {unfinished} unfinished"
     # matplotlib leaves a label that starts with an underscore out of the legend.
     space = " " if label.startswith("_") else ""
-    return f"{space}{literal(label)} ({count})"
+    return space + literal(textwrap.fill(f"{label} ({count})", LEGEND_LINE))
 
 
 def _panels_figure(quantities: Sequence[str], groups: Mapping[str, Sequence[Record]]) -> Figure:
-    widest = max(len(legend_text(*group)) for group in groups.items())
+    lines = [line for group in groups.items() for line in legend_text(*group).splitlines()]
+    widest = max(map(len, lines))
     legend_columns = max(1, min(4, 105 // (8 + widest)))  # about 105 characters fit in a row
-    legend_rows = math.ceil(len(groups) / legend_columns)
+    legend_rows = math.ceil(len(lines) / legend_columns)
     columns = 2 if len(quantities) == 4 else min(3, len(quantities))
     rows = math.ceil(len(quantities) / columns)
     figure = Picture(figsize=(WIDTH, 0.5 + 2 * rows + 0.15 * legend_rows), dpi=170)

@@ -86,3 +86,20 @@ def first_four(n_symbols, train):
 def test_a_plug_in_is_named_without_its_module_and_hash():
     config = RunConfig(schedule=halving, sampler=first_four, warmup=0)
     assert phrase(config, ["schedule", "sampler"]) == "halving, first_four"
+
+
+def test_runs_that_differ_in_nothing_are_named_by_what_is_no_default():
+    held = [RunConfig(fraction=0.1, edits=("analogies",), seed=s).resolved() for s in range(2)]
+    assert contrast(held) == ["10% data, edits analogies(hold=False, rank=None)"] * 2
+    assert contrast([RunConfig().resolved()]) == ["AdamW, lr 0.001, decay 1"]
+
+
+def test_long_labels_leave_out_the_defaults():
+    configs = [
+        RunConfig(optimizer="muon", lr=0.02),
+        RunConfig(d_model=64, warmup=0),
+        RunConfig(loss="mse", init_scale=2),
+    ]
+    assert contrast(configs) == [
+        "Muon, lr 0.02", "width 64, warmup 0", "init scale 2, loss mse",
+    ]  # fmt: skip

@@ -45,3 +45,10 @@ def test_an_ablation_is_drawn_for_the_chosen_irreps_and_a_single_step_as_a_point
     _, line, point = plot([traced, last, run()], "restricted_loss").axes[0].lines
     assert line.get_xydata().tolist() == [[0, 4], [100, 0.5]]
     assert point.get_xydata().tolist() == [[100, 0.25]] and point.get_marker() == "o"
+
+
+def test_a_long_label_stays_inside_the_figure():
+    figure = plot([run()], labels=["a long label, " * 20])
+    figure.draw_without_rendering()
+    box = figure.legends[0].get_window_extent()
+    assert box.x0 >= 0 and box.x1 <= figure.bbox.x1
