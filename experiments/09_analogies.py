@@ -104,6 +104,7 @@ LEAST = {  # each searches below a fraction of 1.5 / √n
 # 4. Peers. These runs stop as they grok, so that their CPU seconds are the time to grok.
 Recipe = Callable[..., RunConfig]  # of `steps` and `fraction`
 timed = partial(run, stop_margin=0)
+PEER_STEPS = 10_000
 TIMED = {how: arm(f"{how}, timed", timed(10_000, edits=e), THREE) for how, e in EDITS.items()}
 
 
@@ -128,13 +129,19 @@ class Peer:
         if not all(map(runs.complete, self.tries)):
             return
         best = self.best(runs)
-        for fraction in FRACTIONS:
-            config = self.tries[best](steps=self.steps, fraction=fraction)
-            name = f"tuned {self.name}, {fraction:.0%}"
-            yield (rung := Condition(name, config, THREE, control=True, follows=best))
-            records = [runs.results.record(slot) for slot in runs.results.slots(rung)]
-            if not all(records) or not most([measures.grokked(r) for r in records if r]):
-                return
+        yield from ladder(runs, f"tuned {self.name}, ", self.tries[best], self.steps, best)
+
+
+def ladder(
+    runs: Runs, prefix: str, recipe: Recipe, steps: int, follows: Condition | None = None
+) -> Iterator[Condition]:
+    """A peer's conditions so far. `groklab.benchmark` gives a user's method the same."""
+    for fraction in FRACTIONS:
+        name, config = f"{prefix}{fraction:.0%}", recipe(steps=steps, fraction=fraction)
+        yield (rung := Condition(name, config, THREE, control=True, follows=follows))
+        records = [runs.results.record(slot) for slot in runs.results.slots(rung)]
+        if not all(records) or not most([measures.grokked(r) for r in records if r]):
+            return
 
 
 def most(flags: Sequence[bool]) -> bool:
@@ -143,7 +150,7 @@ def most(flags: Sequence[bool]) -> bool:
 
 def peer(name: str, recipe: Recipe, at_a_tenth: bool = False, **grid: Sequence[Any]) -> Peer:
     """One tuning run on seed 0 for each point of the grid."""
-    fraction, tuning, steps = (0.1, 2000, 2000) if at_a_tenth else (0.3, 4000, 10_000)
+    fraction, tuning, steps = (0.1, 2000, 2000) if at_a_tenth else (0.3, 4000, PEER_STEPS)
     tries: dict[Condition, Recipe] = {}
     for values in product(*grid.values()):
         settings = dict(zip(grid, values, strict=True))

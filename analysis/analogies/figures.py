@@ -27,7 +27,7 @@ def analogies(runs: Runs) -> Figure:
     _twins(runs, ten, script.PLAIN_TENTH, script.LESS["hold"][0.1], "hold")
     thirty.set_ylabel("held-out accuracy")
     ten.set_yticklabels([])
-    _fractions_needed(runs, needs)
+    fractions_needed(runs, needs)
     return figure
 
 
@@ -43,7 +43,14 @@ def _twins(runs: Runs, axes: Axes, plain: Condition, treated: Condition, how: st
     axes.set_xticks([step for step in (0, 100, 1000, 10_000) if step <= last])
 
 
-def _fractions_needed(runs: Runs, axes: Axes) -> None:
+def mark_ladder(runs: Runs, axes: Axes, row: float, colour: str, rungs: peers.Ladder) -> None:
+    for fraction, rung in rungs.items():
+        if runs.finished(rung):
+            works = script.most([*map(peers.succeeds, runs[rung])])
+            axes.plot(100 * fraction, row, "o" if works else "x", color=colour, markersize=4)
+
+
+def fractions_needed(runs: Runs, axes: Axes) -> None:
     ladders = {"plain": (REFERENCE, peers.PLAIN)}
     ladders |= {f"analogies, {how}": (TREATED, rungs) for how, rungs in peers.OURS.items()}
     ladders["analogies, no network"] = TREATED, script.COMPLETED
@@ -51,10 +58,7 @@ def _fractions_needed(runs: Runs, axes: Axes) -> None:
         with suppress(NotRun):
             ladders[f"{peer.name}, tuned"] = PEER, peers.ladder(runs, peer)
     for row, (colour, rungs) in enumerate(ladders.values()):
-        for fraction, rung in rungs.items():
-            if runs.finished(rung):
-                works = script.most([*map(peers.succeeds, runs[rung])])
-                axes.plot(100 * fraction, row, "o" if works else "x", color=colour, markersize=4)
+        mark_ladder(runs, axes, row, colour, rungs)
     axes.set_yticks(range(len(ladders)), list(ladders))
     axes.set(xscale="log", ylim=(len(ladders) - 0.4, -0.6), xlim=(2.6, 35), title="Does it grok?")
     axes.set_xticks([3, 5, 10, 20, 30], ["3", "5", "10", "20", "30"])

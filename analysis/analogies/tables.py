@@ -62,7 +62,9 @@ def least(runs: Runs, rungs: peers.Ladder) -> str:
     return text if settled else f"{text}†"
 
 
-def _method(runs: Runs, name: str, rungs: peers.Ladder, timed: Condition | None) -> dict[str, str]:
+def method_row(
+    runs: Runs, name: str, rungs: peers.Ladder, timed: Condition | None
+) -> dict[str, str]:
     row = {"method": name, "steps to grok at 30%": "–", "CPU seconds": "–"}
     if timed:
         row["steps to grok at 30%"] = cell(steps, runs, rungs[0.3])
@@ -76,18 +78,18 @@ def methods(runs: Runs) -> Rows:
     30% include evaluation, and the search or the weaker model. The least fraction is the smallest at
     which most seeds get 99% of the held-out answers right. The other methods were tuned at 30%
     alone (HyperCube at 10%), and were not tried at 25%."""
-    rows = [_method(runs, "plain", peers.PLAIN, script.PLAIN)]
+    rows = [method_row(runs, "plain", peers.PLAIN, script.PLAIN)]
     for how, rungs in peers.OURS.items():
-        rows.append(_method(runs, f"analogies, {how}", rungs, script.TIMED[how]))
-    rows.append(_method(runs, "analogies, no network", script.COMPLETED, None))
+        rows.append(method_row(runs, f"analogies, {how}", rungs, script.TIMED[how]))
+    rows.append(method_row(runs, "analogies, no network", script.COMPLETED, None))
     for peer in (*script.PEERS, *script.HYPERCUBES):
         try:
             rungs = peers.ladder(runs, peer)
         except NotRun:
-            rows.append(_method(runs, f"{peer.name}, tuned", {}, None))
+            rows.append(method_row(runs, f"{peer.name}, tuned", {}, None))
         else:
             timed = rungs[0.3] if peer in script.PEERS else None  # HyperCube's steps are full-batch
-            rows.append(_method(runs, f"{peer.name}, tuned", rungs, timed))
+            rows.append(method_row(runs, f"{peer.name}, tuned", rungs, timed))
     return rows
 
 
