@@ -9,10 +9,12 @@ from .algebra.spectrum import irrep_spectrum as irrep_spectrum
 from .algebra.splits import split_spectrum as split_spectrum
 from .algebra.tasks import Task as Task
 from .algebra.tasks import make_task as make_task
+from .catalog import benchmark as benchmark
 from .catalog import published as published
 from .config.run_config import RunConfig as RunConfig
 from .errors import InputError as InputError
 from .execute.sweep import sweep as sweep
+from .models.export import to_transformer_lens as to_transformer_lens
 from .report.comparison import compare as compare
 from .report.frames import curves_frame as curves_frame
 from .report.frames import runs_frame as runs_frame

@@ -9,12 +9,14 @@ from importlib import import_module
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from groklab.config.run_config import RunConfig
 from groklab.store.provenance import PACKAGE
 from groklab.study import Section, Study
 
 if TYPE_CHECKING:
+    from groklab.benchmarking import Benchmark
     from groklab.report.run_lists import StudyRuns
 
 # A wheel carries the study inside the package; a checkout has it beside the package.
@@ -75,6 +77,44 @@ def published() -> "StudyRuns":
 
     study = shipped()
     return StudyRuns(study.published_set, study.sections, study.findings)
+
+
+def benchmark(
+    config: RunConfig,
+    out: str | Path,
+    *,
+    label: str | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    keep_snapshots: bool = True,
+) -> "Benchmark":
+    """Train a method as the paper trained its peers, and add it to the paper's comparison.
+
+    It gets their task, seeds, budget and stopping rule, in fp32, and less and less of the table
+    until most seeds fail. A second call trains only what is missing.
+
+    Args:
+        config: The method. Its seed, fraction, steps, stopping rule and precision are replaced.
+        out: The results folder.
+        label: The name of its row. By default, its settings that are no defaults.
+        jobs, scheduler, keep_snapshots: As for `sweep`.
+
+    Example:
+        found = groklab.benchmark(RunConfig(optimizer="muon", lr=0.05), "muon")
+        print(found.table, found.latex())
+        found.plot("muon.png")
+    """
+    from groklab.benchmarking import run_benchmark
+
+    folder = shipped().writable(Path(out))
+    where = {"jobs": jobs, "scheduler": scheduler, "keep_snapshots": keep_snapshots}
+    return run_benchmark(_rules(), published(), config, folder, label, **where)
+
+
+@cache
+def _rules() -> Any:
+    with _study_modules():
+        return import_module("analysis.analogies.benchmark")
 
 
 def study_of(section: Section) -> tuple[Study, Section]:
