@@ -29,15 +29,20 @@ def test_fifteen_lines_compare_an_optimizer_with_adamw_on_a_table_from_gap(tmp_p
     assert (tmp_path / "signum.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_ten_lines_set_an_idea_beside_the_peers_on_their_seeds(tmp_path):
+def test_fifteen_lines_set_an_idea_beside_the_papers_methods(tmp_path):
     reading, own = blocks("docs/start.md", "python")
-    assert len(own.splitlines()) <= 10
-    own = shrunk(shrunk(own, "steps=10_000", "steps=2"), "52])", "52], jobs=1)")
-    (tmp_path / "mine.py").write_text(reading + own + blocks("docs/analogies.md", "python")[0])
+    assert len(own.splitlines()) <= 15
+    fewer = "groklab.catalog._rules().script.FRACTIONS = (0.3,)\n"
+    own = shrunk(own, '"product", ', '"product", jobs=1, ')
+    (tmp_path / "mine.py").write_text(
+        reading + fewer + own + blocks("docs/analogies.md", "python")[0]
+    )
     output = shell(sys.executable, "mine.py", cwd=tmp_path)
-    assert output.count("steps of a over b") == 7 and "tuned Muon, 30%" in output
+    assert "t_grok" in output and "Muon, tuned" in output and "product, held" in output
+    ours = runs_frame((tmp_path / "product/runs").iterdir())
     theirs = [record.config.seed for record in published()["tuned Muon, 30%"]]
-    assert sorted(runs_frame((tmp_path / "short-rows/runs").iterdir()).seed) == theirs
+    assert sorted(ours.seed) == theirs and ours.grokked.all()
+    assert (tmp_path / "product.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_notebook_runs(tmp_path):
@@ -49,9 +54,14 @@ assert accuracy["without them"] < 0.1 and accuracy["no first attention"] < 0.1
 assert (len(compared), len(branches)) == (6, 3)
 radii = np.linalg.norm(points, axis=1)
 assert radii.std() < 0.15 * radii.mean() and neurons[:, group.indices(leading)].sum(1).mean() > 0.9
+assert groklab.evaluate(tenth, unseen).accuracy > 0.99
+margin = logits.gather(1, answer[:, None]).mean() - logits[:, :96].mean()
+assert abs(margins.sum() - margin) < 1e-3
+own, restricted, others = losses.values()
+assert restricted <= own and abs(others - np.log(96)) < 0.2 and len(used) < 10
 """
     book.cells.append(nbformat.v4.new_code_cell(checks))
     NotebookClient(book, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in book.cells for output in cell.get("outputs", [])]
-    assert sum("image/png" in output.get("data", {}) for output in outputs) == 6
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 7
     assert not list(tmp_path.iterdir())
