@@ -11,7 +11,7 @@ from analysis.analogies.design import FINDINGS, script
 from groklab import InputError, RunConfig
 from groklab.report.findings import Exhibit, Rows
 from groklab.report.plotting import HELD_OUT, literal
-from groklab.report.run_lists import machine_of
+from groklab.store.provenance import machine_of
 from groklab.study import Condition, Runs
 
 # The data, and what counts as grokking. A config that has others is refused.

@@ -12,13 +12,9 @@ from matplotlib.figure import Figure
 from groklab.errors import InputError
 from groklab.report.frames import curves_frame, runs_frame, summary_frame
 from groklab.report.plotting import plot
+from groklab.store.provenance import machine_of
 from groklab.store.records import Record, load_provenance
 from groklab.study import Condition, Runs, name_of
-
-
-def machine_of(provenance: dict[str, Any]) -> str:
-    """What a run's seconds were taken on: the CPU's model, the kernels' instructions, any GPU."""
-    return ", ".join(filter(None, map(provenance.get, ("cpu", "kernels", "gpu"))))
 
 
 def _folder_columns(folders: Sequence[Path]) -> dict[str, Any]:

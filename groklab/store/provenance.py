@@ -82,6 +82,11 @@ def arithmetic(provenance: dict[str, Any]) -> list[Any]:
     return [provenance.get(key) for key in (keys[:1] if is_portable(provenance) else keys)]
 
 
+def machine_of(provenance: dict[str, Any]) -> str:
+    """What a run's seconds were taken on: the CPU's model, the kernels' instructions, any GPU."""
+    return ", ".join(filter(None, map(provenance.get, ("cpu", "kernels", "gpu"))))
+
+
 def kind_of_core(provenance: dict[str, Any]) -> str:
     """Such as "AMD AVX512"."""
     return f"{provenance['cpu'].split()[0]} {provenance['cpu_kernels']}"
