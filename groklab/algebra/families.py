@@ -60,6 +60,15 @@ def dicyclic_table(n: int) -> Table:
     return 2 * n * (f[:, None] ^ f) + power % (2 * n)
 
 
+def affine_table(p: int) -> Table:
+    """The maps t → a·t + b mod a prime, a Frobenius group; that map has id p*(a − 1) + b."""
+    check_size(p * (p - 1))
+    if not is_prime(p):
+        raise InputError(f"affine maps need a prime modulus, and {p} is composite")
+    a, b = np.divmod(np.arange(p, p * p), p)
+    return p * (a[:, None] * a % p - 1) + (a[:, None] * b + b[:, None]) % p
+
+
 def permutation_table(n: int, even_only: bool = False) -> Table:
     """Permutations of n things in lexicographic order; x·y applies y first."""
     check_size(math.factorial(min(n, 10)) // (2 if even_only else 1))
@@ -88,6 +97,7 @@ FAMILIES: dict[str, Callable[[int], Table]] = {
     "cyclic": cyclic_table,
     "dihedral": dihedral_table,
     "dicyclic": dicyclic_table,
+    "affine": affine_table,
     "alternating": partial(permutation_table, even_only=True),
     # The twelve operations of Power et al. (arXiv:2201.02177, Appendix A.1.1), in their order.
     "mod_add": cyclic_table,

@@ -13,7 +13,9 @@ from groklab.errors import InputError
 
 SEEDS, STEPS = 2, 20
 # The N of a tiny task, by the start of its family's name. A product shrinks to its first factor.
-SIZES = {"dihedral": 9, "dicyclic": 4, "cyclic": 12, "sym": 4, "alternating": 4, "mod_": 11}
+SIZES = {
+    "dihedral": 9, "dicyclic": 4, "cyclic": 12, "affine": 5, "sym": 4, "alternating": 4, "mod_": 11,
+}  # fmt: skip
 MOMENTS = ("warmup", "decay_start", "decay_stop", "scale_step", "favour_until")
 
 

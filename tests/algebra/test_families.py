@@ -139,3 +139,12 @@ def test_tables_that_run_ids_depend_on_do_not_change():
     specs += ["cyclic:3+dihedral:4", "dihedral:48@relabel=0"]
     text = str([make_task(spec).table.tolist() for spec in specs])
     assert hashlib.sha256(text.encode()).hexdigest()[:16] == "cce4142c2b804db2"
+
+
+def test_affine_maps_compose_as_functions_and_have_one_large_irrep():
+    maps = [[(a * t + b) % 5 for t in range(5)] for a in range(1, 5) for b in range(5)]
+    task = make_task("affine:5")
+    assert task.table.tolist() == [[maps.index([f[t] for t in g]) for g in maps] for f in maps]
+    assert sorted(group_of(task).dims) == [1, 1, 1, 1, 4]
+    with pytest.raises(InputError, match="prime"):
+        make_task("affine:6")
