@@ -7,13 +7,15 @@ searching. docs/analogies.md has the formulas and the limits.
 import math
 import numbers
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from groklab.algebra.analogies import ANSWER, agreement, analogies_between, find_analogies
-from groklab.algebra.axioms import Table, check_size
-from groklab.algebra.completion import complete
+from groklab.algebra.analogies import ANSWER, X, agreement, analogies_between, find_analogies
+from groklab.algebra.axioms import UNDEFINED, Table, check_size
+from groklab.algebra.completion import complete, complete_by_chains
 from groklab.algebra.search import Graph, Search, scaled
 from groklab.algebra.spectrum import Floats
 from groklab.errors import InputError
@@ -25,6 +27,8 @@ KEPT_ASIDE = 0.1  # the share of the equations on which a fit is judged
 LEAST_AGREEMENT = 0.25  # below this, nothing was found
 CLEAR_AGREEMENT = 0.9  # a tied fit above this makes a free one needless
 AS_GOOD = 0.9  # a later try counts if it has this share of the first one's agreement
+CLEAR_ACCURACY = 0.99  # if the similarities complete less than this, chains are tried as well
+JUDGED_ROWS = 200  # of a larger table, so many rows are completed to measure the accuracy
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +44,58 @@ class Discovery:
     agreement: float
     """From 0 to 1: how well a fit to nine tenths of the equations held on the other tenth."""
     train: Table = field(repr=False)
+    _aside: NDArray[np.bool_] = field(repr=False)  # which of `train` are that tenth
+    _fit: list[Floats] = field(repr=False)  # the three bases, before they saw it
 
     @property
     def rank(self) -> int:
         return self.answer.shape[1]
 
+    @property
+    def accuracy(self) -> float:
+        """The share of the kept-aside tenth that completing gets right from the other equations.
+
+        It tells whether to trust `complete`, which `agreement` does not. 0 if nothing was found.
+        """
+        return max(self._accuracies)
+
     def complete(self) -> Table:
         """A guess at the whole table, [n_symbols, n_symbols], with -1 where there is no clue."""
-        return complete(self.train, *map(scaled, (self.x, self.y, self.answer)))
+        table = complete(self.train, *map(scaled, (self.x, self.y, self.answer)))
+        by_similarity, with_chains = self._accuracies
+        return _with_chains(table, self.train) if with_chains > by_similarity else table
+
+    @cached_property
+    def _accuracies(self) -> tuple[float, float]:
+        """By the similarities alone, and with chains where those give an answer."""
+        if not self.rank:
+            return 0.0, 0.0
+        known, aside = self.train[:, ~self._aside], self.train[:, self._aside]
+        rows = np.random.default_rng(0).permutation(np.unique(aside[X]))[:JUDGED_ROWS]
+        x, y, answer = aside[:, np.isin(aside[X], rows)]
+
+        def right(table: Table) -> float:
+            return float(np.mean(table[x, y] == answer))
+
+        def completed(bases: list[Floats]) -> Table:
+            x_rows, y_rows, z_rows = map(scaled, bases)
+            return complete(known, x_rows, y_rows, z_rows, only=rows)
+
+        # The last bases have seen that tenth, but they can still be worse than the earlier fit.
+        table = min(completed(self._fit), completed([self.x, self.y, self.answer]), key=right)
+        if right(table) > CLEAR_ACCURACY:
+            return right(table), 0.0
+        return right(table), right(_with_chains(table, known))
+
+
+def _with_chains(table: Table, train: Table) -> Table:
+    chained = complete_by_chains(len(table), train, _most_analogies(len(table)))
+    return np.where(chained == UNDEFINED, table, chained)
+
+
+def _most_analogies(n_symbols: int) -> int:
+    """A dense table has far more analogies than it needs."""
+    return min(10 * n_symbols**2, 2_000_000)
 
 
 def discover(n_symbols: int, train: Any, rank: int | None = None, seed: int = 0) -> Discovery:
@@ -68,7 +116,7 @@ def discover(n_symbols: int, train: Any, rank: int | None = None, seed: int = 0)
     """
     train = _checked(n_symbols, train, rank, seed)
     rng = np.random.default_rng([seed, train.sum()])  # so that two splits find unrelated irreps
-    most = min(10 * n_symbols**2, 2_000_000)  # a dense table has far more analogies than it needs
+    most = _most_analogies(n_symbols)
     ranks = [rank or min(each, max(1, n_symbols // 3)) for each in RANKS]
 
     aside = rng.permutation(train.shape[1]) < KEPT_ASIDE * train.shape[1]
@@ -91,7 +139,7 @@ def discover(n_symbols: int, train: Any, rank: int | None = None, seed: int = 0)
     chance = 4 / math.sqrt(max(1, sum(each.left.shape[1] for each in unseen)))
     if best.agreement < max(LEAST_AGREEMENT, chance):
         nothing = np.empty((n_symbols, 0))
-        return Discovery(nothing, nothing, nothing, graph.tied, best.agreement, train)
+        return Discovery(nothing, nothing, nothing, graph.tied, best.agreement, train, aside, [])
 
     as_good = AS_GOOD * best.agreement
     stride = math.ceil(len(graph.targets) / 600_000)  # a large graph gets fewer tries
@@ -101,9 +149,10 @@ def discover(n_symbols: int, train: Any, rank: int | None = None, seed: int = 0)
         other = attempt(graph, each)
         if other.agreement >= as_good and other.closest_answers < best.closest_answers:
             best = other
+    fit = best.search.bases()
     best.search.settle(Graph(n_symbols, graph.tied, find_analogies(train, most)))
     x, y, answer = best.search.bases()
-    return Discovery(x, y, answer, graph.tied, best.agreement, train)
+    return Discovery(x, y, answer, graph.tied, best.agreement, train, aside, fit)
 
 
 class _Try(NamedTuple):

@@ -10,9 +10,9 @@ import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from groklab import InputError, discover, group_of, make_task
+from groklab import InputError, Task, discover, group_of, make_task
 from groklab.algebra.analogies import agreement, find_analogies
-from groklab.algebra.completion import complete
+from groklab.algebra.completion import complete, complete_by_chains
 from groklab.algebra.search import Graph
 
 
@@ -97,6 +97,39 @@ def test_it_finds_whole_irreps_that_tell_all_elements_apart(spec, share, seed):
     assert (found.complete() == task.table).mean() > 0.99  # a few entries have two answers that fit
 
 
+SUM_MOD_8 = Task.from_table(np.add.outer(range(48), range(48)) % 8)
+
+
+@pytest.mark.parametrize("spec", ["affine:7", SUM_MOD_8], ids=["Frobenius", "few answers"])
+def test_it_completes_tables_whose_answers_no_similarity_tells_apart(spec):
+    task, train = equations(spec, 0.3)
+    found = discover(task.n, train)
+    assert found.accuracy == 1 and (found.complete() == task.table).all()
+
+
+@pytest.mark.parametrize("spec", ["affine:7", "sym_conj:4", "mod_div_or_sub:31"])
+def test_its_accuracy_tells_when_it_is_wrong(spec):
+    task, train = equations(spec, 0.6)
+    train[2, :20] = np.roll(train[2, :20], 1)
+    found, rest = discover(task.n, train), np.ones(task.table.shape, dtype=bool)
+    rest[train[0], train[1]] = False
+    right = (found.complete() == task.table)[rest].mean()
+    assert right < 0.9 and right / 2 < found.accuracy < right + 0.15  # it has fewer equations
+
+
+def test_it_never_guesses_a_symbol_that_was_no_answer():
+    _, train = equations(SUM_MOD_8, 0.1)
+    rows = np.random.default_rng(0).normal(size=(3, 48, 3))
+    assert set(complete(train, *rows).flat) == set(range(8))
+
+
+@pytest.mark.parametrize("share, whole", [(0.05, False), (0.3, True)])
+def test_chains_give_no_wrong_entry_of_a_group_whose_roles_are_renamed(share, whole):
+    task, train = equations("affine:7@relabel=1", share)
+    table = complete_by_chains(task.n, train, 10**5)
+    assert (table == task.table)[table != -1].all() and (table != -1).all() == whole
+
+
 @pytest.mark.parametrize("rank", [5, 6, 7, 10])
 def test_a_rank_that_would_cut_an_irrep_is_raised(rank):
     task, train = equations("dihedral:23", 0.3)
@@ -125,7 +158,7 @@ def test_it_finds_nothing_in_a_random_table(n, seed):
     rng = np.random.default_rng(seed)
     train = np.stack([x, y, rng.integers(n, size=n * n)])[:, rng.random(n * n) < 0.6]
     found = discover(n, train)
-    assert found.rank == 0 and found.x.shape == (n, 0)
+    assert found.rank == found.accuracy == 0 and found.x.shape == (n, 0)
     guess = found.complete()
     assert (guess[train[0], train[1]] == train[2]).all()
     assert (guess == -1).sum() == n * n - train.shape[1]
