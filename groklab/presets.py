@@ -1,4 +1,4 @@
-"""Two set-ups that the field starts from. docs/training.md lists how each departs from its paper."""
+"""Set-ups to start from. docs/training.md lists how the first two depart from their papers."""
 
 from collections.abc import Callable
 from typing import Any
@@ -34,4 +34,19 @@ def power2022(**changes: Any) -> RunConfig:
     return RunConfig(**settings | changes)
 
 
-PRESETS: dict[str, Callable[..., RunConfig]] = {"nanda2023": nanda2023, "power2022": power2022}
+def small_network(**changes: Any) -> RunConfig:
+    """A small network that groks D48 from a tenth of its table, with no search. Full batch.
+
+    Its settings were chosen on D48. Keyword arguments override fields.
+
+    Example:
+        train(small_network(model="small_network(noise=0)"))
+    """
+    settings: dict[str, Any] = {"model": "small_network", "fraction": 0.1, "sampler": "full"}
+    settings |= {"lr": 0.03, "weight_decay": 0.5, "warmup": 0, "precision": "fp32", "steps": 3000}
+    return RunConfig(**settings | changes)
+
+
+PRESETS: dict[str, Callable[..., RunConfig]] = {
+    preset.__name__: preset for preset in (nanda2023, power2022, small_network)
+}

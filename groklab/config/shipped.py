@@ -53,6 +53,11 @@ SHIPPED = {
     "hypercube_penalty": Shipped(
         "penalty", f"{METHODS}.hypercube:hypercube_penalty", {"weight": 0.1}
     ),
+    "small_network": Shipped(
+        "model",
+        f"{METHODS}.small_network:SmallNetwork",
+        {"width": 16, "hidden": 96, "noise": 0.5, "product": True, "tied": True, "unit": True},
+    ),
     "no_network": Shipped("model", f"{METHODS}.no_network:NoNetwork", {}),
     "discovery": Shipped("probe", f"{METHODS}.no_network:discovery", {}),
     "least_fraction": Shipped("probe", f"{METHODS}.no_network:least_fraction", {}),

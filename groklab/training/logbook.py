@@ -56,7 +56,15 @@ def _append(columns: dict[str, Any], step: int, row: dict[str, Any]) -> None:
 class Logbook:
     """`pages` holds the record's tables so far. It is plain JSON, so a checkpoint can hold it."""
 
-    def __init__(self, config: RunConfig, split: Split, backend: Autograd, embedded: bool) -> None:
+    def __init__(
+        self,
+        config: RunConfig,
+        split: Split,
+        backend: Autograd,
+        embedded: bool,
+        search: dict[str, Any] | None = None,
+    ) -> None:
+        self.search = {"search": search} if search else {}  # what an edit's search found
         self.config, self.split, self.loss = config, split, loss_of(config.loss)
         self.probes = [(plugin, plugin.load()) for plugin in config.probes]
         self.task, self.backend = make_task(config.task), backend
@@ -64,7 +72,7 @@ class Logbook:
         self.go_on_from(self._blank(embedded))
 
     def go_on_from(self, pages: dict[str, Any]) -> None:
-        self.pages = pages | {"hashes": pages.get("hashes", {})}
+        self.pages = pages | {"hashes": pages.get("hashes", {})} | self.search
         self.t_grok = first_step_above(pages, "test", self.config.threshold)
 
     def _blank(self, embedded: bool) -> dict[str, Any]:

@@ -53,9 +53,12 @@ class Trainer:
         self.merges_repeats = may_repeat and not mixes_rows
 
         self.edits = [("flatten", leads.flattening(config))] if config.flatten else []
+        search = None
         for place, plugin in enumerate(config.edits):
             with self.general:
-                self.edits.append((plugin, self._build_from_data("edit", plugin, place)))
+                self.edits.append((plugin, edit := self._build_from_data("edit", plugin, place)))
+            if plugin.shipped:
+                search = vars(edit).pop("search", search)
         self.edit()
         self.parameters = list(self.model.parameters())
 
@@ -69,7 +72,7 @@ class Trainer:
         self.penalty: Any = config.penalty and config.penalty.load()
         self.filter: Any = config.gradient_filter and self._build_filter(config.gradient_filter)
         embedded = symbol_matrix(self.model, "W_E", self.task.n) is not None
-        self.logbook = Logbook(config, self.split, self.backend, embedded)
+        self.logbook = Logbook(config, self.split, self.backend, embedded, search)
 
     def advance(self) -> float:
         """Take one step, and return its batch's loss."""

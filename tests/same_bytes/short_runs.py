@@ -71,6 +71,9 @@ RUNS = {
     "no network": PLUGGED
     | SEARCHED
     | {"model": "no_network", "probes": ("discovery", "least_fraction")},
+    "small network": PLUGGED | {"model": "small_network", "sampler": "full"},
+    "small network, no traits": PLUGGED
+    | {"model": "small_network(width=5, noise=0, product=False, tied=False, unit=False)"},
     "scaled": {"scale_irreps": IRREPS, "scale_factor": 3, "scale_step": 3},
     "scaled in S4": {"task": "symmetric:4", "scale_irreps": ("d3_1",), "scale_factor": 3}
     | {"shuffle_irreps": True},

@@ -100,6 +100,15 @@ def test_where_it_finds_nothing_it_says_so_and_the_run_is_the_plain_one(edit):
         held = groklab.train(RunConfig(edits=(edit,), **settings))
     plain = groklab.train(RunConfig(**settings))
     assert held["curves"] == plain["curves"] and held["probes"] == plain["probes"]
+    assert held["search"]["rank"] == held["search"]["accuracy"] == 0
+    assert "search" not in plain.content
+
+
+def test_a_record_says_what_the_search_found():
+    config = RunConfig(edits=("analogies",), **SMALL)
+    rank = discover(48, make_split(config).train).rank
+    expected = {"rank": rank, "tied": True, "agreement": 1, "accuracy": 1}
+    assert groklab.train(config)["search"] == expected
 
 
 class Own(nn.Module):

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from groklab.algebra.discovery import discover
+from groklab.algebra.discovery import Discovery, discover
 from groklab.algebra.search import scaled
 from groklab.algebra.spectrum import Floats
 from groklab.errors import InputError, warn
@@ -33,18 +33,25 @@ def analogies(n_symbols: int, train: Tensor, hold: bool = False, rank: int | Non
     """
     found = discover(n_symbols, train.numpy(), rank)
     if not found.rank:
-        return no_edit(train, found.agreement)
+        return no_edit(found)
     x, y, answer = map(_with_room_for_all, (found.x, found.y, found.answer))
-    return Steer(x, y, answer, hold)
+    return with_note(Steer(x, y, answer, hold), found)
 
 
-def no_edit(train: Tensor, agreement: float) -> Edit:
+def with_note(edit: Edit, found: Discovery) -> Edit:
+    """Leave on the edit what the search found, which the trainer moves to the run's record."""
+    scores = {"agreement": round(found.agreement, 3), "accuracy": round(found.accuracy, 3)}
+    vars(edit)["search"] = {"rank": found.rank, "tied": found.tied} | scores
+    return edit
+
+
+def no_edit(found: Discovery) -> Edit:
     """For a search that found nothing. It warns of that."""
     warn(
-        f"analogies found no structure in the {train.shape[1]:,} training equations (their "
-        f"agreement is {agreement:.2f}), so this run is the plain one"
+        f"analogies found no structure in the {found.train.shape[1]:,} training equations (their "
+        f"agreement is {found.agreement:.2f}), so this run is the plain one"
     )
-    return lambda model, step: None
+    return with_note(lambda model, step: None, found)
 
 
 def _with_room_for_all(basis: Floats) -> Floats:

@@ -6,17 +6,17 @@ from torch import Tensor
 
 from groklab.algebra.discovery import discover
 from groklab.models import Model, symbol_matrix
-from groklab.training.methods.analogies import Edit, Steer, no_edit, span
+from groklab.training.methods.analogies import Edit, Steer, no_edit, span, with_note
 
 
 def shuffled_analogies(n_symbols: int, train: Tensor, hold: bool = False) -> Edit:
     """The subspace that `discover` finds, with its symbols shuffled."""
     found = discover(n_symbols, train.numpy())
     if not found.rank:
-        return no_edit(train, found.agreement)
+        return no_edit(found)
     order = np.random.default_rng(int(train.sum())).permutation(n_symbols)
     x, y, answer = (span(basis[order]) for basis in (found.x, found.y, found.answer))
-    return Steer(x, y, answer, hold)
+    return with_note(Steer(x, y, answer, hold), found)
 
 
 def own_directions(n_symbols: int, train: Tensor, rank: int = 12) -> Edit:
