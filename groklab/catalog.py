@@ -91,4 +91,5 @@ def study_of(section: Section) -> tuple[Study, Section]:
 
 def _outline(section: Section) -> list[object]:
     conditions = [(c.name, c.config, c.seeds, c.per_seed) for c in section.conditions]
-    return [section.name, section.script, *conditions]
+    measurements = [(m.name, m.arguments, m.seeds) for m in section.measurements]
+    return [section.name, section.script, *conditions, *measurements]
