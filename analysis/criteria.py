@@ -14,7 +14,7 @@ from groklab.report import words
 from groklab.report.findings import Findings
 from groklab.report.fragility import threshold
 from groklab.report.ledger import Criteria, Test
-from groklab.study import Condition, Runs, name_of
+from groklab.study import Condition, Named, Runs, name_of
 
 FACTOR = 1.5  # for a step count or a magnitude
 SHARE_TOLERANCE = 0.1
@@ -29,7 +29,7 @@ class _FirstSeed(Runs):
         vars(self).update(vars(runs))
         self.source, self.condition = runs, condition
 
-    def finished(self, name: Condition | str) -> dict[int, Record]:
+    def finished(self, name: Named) -> dict[int, Record]:
         if name_of(name) != self.condition.name:
             return self.source.finished(name)
         return {self.planned(name)[0].seed: self.source.first(name)}

@@ -13,11 +13,12 @@ from itertools import product
 from typing import Any
 
 import conditions  # noqa: F401  (it makes the library importable)
+from search_measures import least_fraction, search
 
 from groklab import RunConfig, presets
 from groklab.cli import run_section
 from groklab.report import measures
-from groklab.study import Condition, Runs, Section
+from groklab.study import Condition, Measurement, Runs, Section
 
 ties = import_module("08_irrep_ties")
 
@@ -25,6 +26,7 @@ THIRTY = range(50, 80)
 TEN, FIVE, THREE = THIRTY[:10], THIRTY[:5], THIRTY[:3]
 EDITS = {"start": ("analogies",), "hold": ("analogies(hold=True)",)}
 CONDITIONS: list[Condition] = []
+MEASUREMENTS: list[Measurement] = []
 
 
 def run(steps: int, **changes: Any) -> RunConfig:
@@ -33,9 +35,11 @@ def run(steps: int, **changes: Any) -> RunConfig:
     return RunConfig(steps=steps, **settings | changes)
 
 
-def alone(probe: str, **changes: Any) -> RunConfig:
-    """A run with no network, whose result is what this probe logs."""
-    return run(1, model="no_network", probes=(probe,), **changes)
+def alone(name: str, function: Any, seeds: Sequence[int], **arguments: Any) -> Measurement:
+    """With no network. Unless the arguments say otherwise, it has the baseline's equations."""
+    arguments = {"task": RunConfig.task, "fraction": RunConfig.fraction} | arguments
+    MEASUREMENTS.append(Measurement(name, function, arguments, seeds))
+    return MEASUREMENTS[-1]
 
 
 def arm(name: str, config: RunConfig, seeds: Sequence[int], **more: Any) -> Condition:
@@ -80,7 +84,7 @@ LARGE = {
 }
 FRACTIONS = (0.3, 0.2, 0.15, 0.1, 0.08, 0.06, 0.05, 0.04, 0.03)
 COMPLETED = {
-    fraction: arm(f"no network, {fraction:.0%}", alone("discovery", fraction=fraction), TEN)
+    fraction: alone(f"no network, {fraction:.0%}", search, TEN, fraction=fraction)
     for fraction in FRACTIONS
 }
 ORDERS = (50, 100, 200, 400, 1000)
@@ -91,10 +95,12 @@ FAMILIES = {
 }
 LEAST = {  # each searches below a fraction of 1.5 / √n
     family: {
-        n: arm(
+        n: alone(
             f"least fraction, {family} of order {n}",
-            alone("least_fraction", task=task, fraction=round(1.5 / n**0.5, 3)),
+            least_fraction,
             THREE,
+            task=task,
+            fraction=round(1.5 / n**0.5, 3),
         )
         for n, task in tasks.items()
     }
@@ -202,7 +208,7 @@ class Setting:
 
     name: str
     config: RunConfig
-    search: Condition
+    search: Measurement
     plain: Condition
 
     def follow_ups(self, runs: Runs) -> Iterator[Condition]:
@@ -213,13 +219,13 @@ class Setting:
                 yield Condition(name, config, THREE, control=True, follows=self.search)
 
     def found_anything(self, runs: Runs) -> bool:
-        return any(measures.final(record, "found_rank") for record in runs[self.search])
+        return any(runs.values(self.search, "rank"))
 
 
 def setting(name: str, config: RunConfig, plain: Condition | None = None) -> Setting:
-    data = alone("discovery", task=config.task, label_noise=config.label_noise)
-    search = arm(f"no network on {name}", data, THREE)
-    return Setting(name, config, search, plain or arm(f"plain on {name}", config, THREE))
+    noise = {"label_noise": config.label_noise} if config.label_noise else {}
+    searched = alone(f"no network on {name}", search, THREE, task=config.task, **noise)
+    return Setting(name, config, searched, plain or arm(f"plain on {name}", config, THREE))
 
 
 OPERATIONS = {
@@ -268,6 +274,7 @@ SECTION = Section(
     "Can the irreps be found from the training equations alone?",
     CONDITIONS,
     follow_ups=follow_ups,
+    measurements=MEASUREMENTS,
 )
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from analysis.study import STUDY
 from groklab import Record, RunConfig, Spectrum, group_of, make_task
 from groklab.store.records import summarise
 from groklab.study import ResultSet, Settings, name_of
+from groklab.study.measurements import Measured
 
 EQUATIONS = 1000  # on each side of the split
 
@@ -87,13 +88,18 @@ class MadeUp(ResultSet):
             for condition in (key if isinstance(key, tuple) else [key])
         }
 
+    def make(self, slot, spec):
+        if not slot.is_measurement:
+            return record(slot.config, **spec)
+        return Measured.of(slot.config, spec["values"]) if "values" in spec else None
+
     def record(self, slot):
         if (key := (slot.condition.name, slot.run_id)) not in self.made:
             spec = self.world.get(slot.condition.name, self.rest)
             if isinstance(spec, list):
                 spec = spec[slot.rank] if slot.rank < len(spec) else None
             spec = spec(slot) if callable(spec) else spec
-            self.made[key] = None if spec is None else record(slot.config, **spec)
+            self.made[key] = None if spec is None else self.make(slot, spec)
         return self.made[key]
 
 
@@ -101,6 +107,7 @@ def runs(world=None, rest=None, study=STUDY):
     """`world` maps a condition, its name, or a tuple of those, to the arguments of `record`.
 
     They may be one dict for all seeds, a list by seed, or a function of the `Slot`. None is a run
-    that has not been trained. `rest` is for every other condition, follow-ups included.
+    that has not been trained. `rest` is for every other condition, follow-ups included. A
+    measurement's dict is {"values": ...}.
     """
     return study.runs(MadeUp(world or {}, rest))

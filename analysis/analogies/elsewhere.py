@@ -1,9 +1,9 @@
 """Part 5: other operations, models and noise. Does the search's agreement tell where it helps?"""
 
+from statistics import median
 from typing import Any
 
 from analysis.analogies.design import FINDINGS, script
-from groklab.report import measures as m
 from groklab.report.comparison import compare
 from groklab.report.fragility import threshold
 from groklab.report.ledger import Criteria
@@ -11,8 +11,8 @@ from groklab.report.words import count_of
 from groklab.study import Condition, NotRun, Runs
 
 
-def searched(runs: Runs, setting: Any, probe: str = "found_agreement") -> float:
-    return m.over_seeds(runs[setting.search], lambda record: m.final(record, probe))
+def searched(runs: Runs, setting: Any, name: str = "agreement") -> float:
+    return median(runs.values(setting.search, name))
 
 
 def treated(runs: Runs, setting: Any) -> dict[str, Condition]:

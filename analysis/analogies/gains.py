@@ -29,11 +29,11 @@ def share_that_grok(runs: Runs, arm: Condition) -> tuple[float, str]:
 
 
 def least_fractions(
-    runs: Runs, family: str, probe: str = "least_fraction"
+    runs: Runs, family: str, name: str = "least_fraction"
 ) -> dict[int, list[float]]:
     """By order, for each seed. Infinite where the largest fraction that was tried is too small."""
     return {
-        n: [np.nan_to_num(m.final(record, probe), nan=math.inf) for record in runs[arm]]
+        n: [np.nan_to_num(value, nan=math.inf) for value in runs.values(arm, name)]
         for n, arm in script.LEAST[family].items()
     }
 

@@ -1,7 +1,6 @@
 """The numbers of section 09 that the paper and the docs quote."""
 
 from collections.abc import Callable
-from functools import partial
 from importlib import import_module
 from itertools import product
 from statistics import median, median_low
@@ -57,10 +56,8 @@ def first_seed(runs: Runs, arm: Condition) -> str:
     return words.median_event([runs.first(arm)])
 
 
-def searched(runs: Runs, fraction: float, probe: str, form: str) -> str:
-    return format(
-        m.over_seeds(runs[script.COMPLETED[fraction]], partial(m.final, name=probe)), form
-    )
+def searched(runs: Runs, fraction: float, name: str, form: str) -> str:
+    return format(median(runs.values(script.COMPLETED[fraction], name)), form)
 
 
 def in_setting(runs: Runs, setting: Any, how: str, statistic: str) -> str:
@@ -133,11 +130,11 @@ quote("shown.plain", first_seed, script.PLAIN)
 quote("held.irreps", held, True)
 quote("held.share", held, False)
 quote("alone.least", settled, script.COMPLETED)
-for fraction, arm in script.COMPLETED.items():
-    quote(f"alone.{100 * fraction:.0f}.succeeds", tables.successes, arm)
-    quote(f"alone.{100 * fraction:.0f}.agreement", searched, fraction, "found_agreement", ".2f")
+for fraction, alone in script.COMPLETED.items():
+    quote(f"alone.{100 * fraction:.0f}.succeeds", tables.successes, alone)
+    quote(f"alone.{100 * fraction:.0f}.agreement", searched, fraction, "agreement", ".2f")
     quote(f"alone.{100 * fraction:.0f}.right", searched, fraction, "completed", ".1%")
-    quote(f"alone.{100 * fraction:.0f}.rank", searched, fraction, "found_rank", ".0f")
+    quote(f"alone.{100 * fraction:.0f}.rank", searched, fraction, "rank", ".0f")
 for peer in (*script.PEERS, *script.HYPERCUBES):
     quote(f"{peer.name}.least", least_of_peer, peer)
     quote(f"{peer.name}.least.grokked", at_limit, peer, False, of_arm, "grokked")

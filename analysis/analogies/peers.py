@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 from analysis.analogies.design import FINDINGS, script
 from analysis.intervals import enough
-from groklab import Record
+from groklab import Record, RunConfig
 from groklab.report import measures as m
 from groklab.report.comparison import FEWEST, compare
 from groklab.report.fragility import threshold
 from groklab.report.ledger import Criteria
 from groklab.report.words import percent, show
-from groklab.study import Condition, NotRun, Runs
+from groklab.study import Named, NotRun, Runs
 
-Ladder = Mapping[float, Condition]
-"""One method's conditions, by their fraction of the table, largest first."""
+Ladder = Mapping[float, Named]
+"""One method's conditions or measurements, by their fraction of the table, largest first."""
 OURS: dict[str, Ladder] = {
     how: {0.3: script.METHOD[how]} | script.LESS[how] for how in script.EDITS
 }
@@ -47,8 +47,8 @@ def ladder(runs: Runs, peer: Any) -> Ladder:
 
 def succeeds(record: Record) -> bool:
     """Over 99% of the held-out answers are right, whether a network gives them or `complete`."""
-    if "completed" in record["probes"]:
-        return m.final(record, "completed") > record.config.threshold
+    if "completed" in record.summary:
+        return bool(record.summary["completed"] > RunConfig.threshold)
     return m.grokked(record)
 
 
@@ -70,7 +70,7 @@ def settled_need(runs: Runs, rungs: Ladder) -> float:
     return found.fraction
 
 
-def seconds(runs: Runs, arm: Condition) -> float:
+def seconds(runs: Runs, arm: Named) -> float:
     """The median CPU seconds to grok. They include evaluation, and any search or weaker model."""
     return median(
         runs.provenance(record)["cpu_seconds"] if m.grokked(record) else math.inf

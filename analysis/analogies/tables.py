@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from statistics import median
 from typing import Any
 
 from analysis.analogies import elsewhere, gains, peers
@@ -12,7 +13,7 @@ from groklab.report import words
 from groklab.report.comparison import compare
 from groklab.report.findings import Rows
 from groklab.report.words import count_of, percent, show
-from groklab.study import Condition, NotRun, Runs
+from groklab.study import Condition, Named, NotRun, Runs
 
 PENDING = "not yet run"
 
@@ -24,23 +25,23 @@ def cell(text: Callable[..., str], *arguments: Any) -> str:
         return PENDING
 
 
-def marked(runs: Runs, arm: Condition, text: str) -> str:
+def marked(runs: Runs, arm: Named, text: str) -> str:
     return text if runs.complete(arm) else f"{text}†"
 
 
-def steps(runs: Runs, arm: Condition) -> str:
+def steps(runs: Runs, arm: Named) -> str:
     return marked(runs, arm, words.events(runs[arm]))
 
 
-def successes(runs: Runs, arm: Condition) -> str:
+def successes(runs: Runs, arm: Named) -> str:
     return marked(runs, arm, count_of([*map(peers.succeeds, runs[arm])]))
 
 
-def seconds(runs: Runs, arm: Condition) -> str:
+def seconds(runs: Runs, arm: Named) -> str:
     return show(peers.seconds(runs, arm))
 
 
-def reached(runs: Runs, arm: Condition) -> str:
+def reached(runs: Runs, arm: Named) -> str:
     return percent(m.over_seeds(runs[arm], partial(m.final, name="test")))
 
 
@@ -62,7 +63,7 @@ def least(runs: Runs, rungs: peers.Ladder) -> str:
     return text if settled else f"{text}†"
 
 
-def _method(runs: Runs, name: str, rungs: peers.Ladder, timed: Condition | None) -> dict[str, str]:
+def _method(runs: Runs, name: str, rungs: peers.Ladder, timed: Named | None) -> dict[str, str]:
     row = {"method": name, "steps to grok at 30%": "–", "CPU seconds": "–"}
     if timed:
         row["steps to grok at 30%"] = cell(steps, runs, rungs[0.3])
@@ -107,15 +108,16 @@ def less_data(runs: Runs) -> Rows:
     return rows
 
 
-def _completed(runs: Runs, arm: Condition) -> str:
-    right = m.over_seeds(runs[arm], partial(m.final, name="completed"))
+def _completed(runs: Runs, arm: Named) -> str:
+    right = median(runs.values(arm, "completed"))
     return f"{successes(runs, arm)}; {right:.1%} right"
 
 
 @FINDINGS.table()
 def other_settings(runs: Runs) -> Rows:
-    """Other tasks and settings, each with 30% of its table. The first nine are mod 97. Agreement and
-    the share of held-out answers that are right with no network are medians of three seeds. For a
+    """Other tasks and settings, each with 30% of its table. The first nine are mod 97. The search's
+    agreement, its accuracy on the training equations that it keeps aside, and the share of held-out
+    answers that are right with no network are medians of three seeds. For a
     network: the seeds that grok within the plain runs' budget of steps, and their median step or, where
     most fail, their held-out accuracy. Where the search finds nothing, the method's runs are plain."""
     return [_setting(runs, setting) for setting in script.SETTINGS]
@@ -133,6 +135,7 @@ def _setting(runs: Runs, setting: Any) -> dict[str, str]:
     return {
         "setting": setting.name,
         "agreement": cell(lambda: show(elsewhere.searched(runs, setting), 2)),
+        "own accuracy": cell(lambda: percent(elsewhere.searched(runs, setting, "accuracy"))),
         "no network": cell(right_with_no_network, runs, setting),
         "budget": f"{setting.plain.config.steps:,}",
         "plain": cell(outcome, runs, setting.plain),

@@ -7,11 +7,12 @@ from textwrap import shorten
 
 from tabulate import tabulate
 
-from groklab.commands import timing
+from groklab.commands import measuring, timing
 from groklab.console import duration
 from groklab.errors import InputError
 from groklab.files import read_json, write_json
 from groklab.report.ledger import claims
+from groklab.store.records import load_provenance
 from groklab.study import ResultSet, Section, Slot, Study, name_of
 from groklab.study.conditions import make_slot
 from groklab.verify.verdicts import STATEMENT_WIDTH, runs_behind
@@ -65,6 +66,7 @@ class Budget:
             raise InputError("--budget chooses among published claims, and this study has none")
         self.published = published = study.published()
         offered = {name for section in sections for name in published.names[section.name]}
+        offered |= {each.name for section in sections for each in section.measurements}
         self.claims = {claim.id: claim for claim in claims(published) if claim.part in WORTH}
         self.behind = {
             id: slots
@@ -76,8 +78,13 @@ class Budget:
             raise InputError("--budget chooses among published claims, and these runs decide none")
         self.slots = {slot.run_id: slot for slots in self.behind.values() for slot in slots}
         self.jobs = {run: job for run, slot in self.slots.items() if (job := self._job(slot))}
+        measurements = [slot for slot in self.slots.values() if slot.is_measurement]
+        self.unmeasured = {  # with the seconds that each took when it was published
+            slot.run_id: load_provenance(published.results.folder_of(slot)).get("cpu_seconds", 0)
+            for slot in measuring.left(measurements, results)
+        }
         self.needs = {
-            id: {slot.run_id for slot in slots} & self.jobs.keys()
+            id: {slot.run_id for slot in slots} & {*self.jobs, *self.unmeasured}
             for id, slots in self.behind.items()
         }
         self.worth = {id: WORTH[self.claims[id].part] for id in self.behind}
@@ -86,7 +93,7 @@ class Budget:
     def _job(self, published: Slot) -> timing.Job | None:
         """The rerun of a published run, unless that is done."""
         ours = make_slot(published.condition, published.rank, published.seed, self.results.settings)
-        if self.results.record(ours):
+        if ours.is_measurement or self.results.record(ours):
             return None
         twin = self.published.finished(published.condition)[published.seed]
         seconds = self.published.provenance(twin).get("cpu_seconds", 0)
@@ -116,12 +123,12 @@ class Budget:
         names = {slot.name for id in chosen for slot in self.behind[id]}
         whole = {
             name
-            for name, slots in self.published.slots.items()
+            for name, slots in self.published.everything.items()
             if all(slot.name in names for slot in slots)
         }
 
         def is_wanted(slot: Slot) -> bool:
-            if slot.condition.name not in self.published.slots:
+            if slot.condition.name not in self.published.everything:
                 return name_of(slot.condition.follows or "") in whole
             return slot.name in names or slot.condition.name in whole
 
@@ -141,7 +148,9 @@ class Budget:
             ids = [id for id in self.behind if id in chosen and self.claims[id].part == part]
             lines.append(f"Chosen: {len(ids)} of {n} {part}. {' '.join(ids)}".rstrip())
         runs = set().union(*(self.needs[id] for id in chosen))
-        lines.append(f"{len(runs)} runs are left for them.")
+        count = len(runs & self.unmeasured.keys())
+        measured = f" and {count} measurements" if count else ""
+        lines.append(f"{len(runs) - count} runs{measured} are left for them.")
         if runs and self.seconds:
             lines[-1] += (
                 f" That takes about {duration(self._wall(runs))} on this machine, "
@@ -157,7 +166,8 @@ class Budget:
             runs = self.needs[id]
             alone, more = (sum(self.seconds[r] for r in each) / 60 for each in (runs, runs - taken))
             statement = shorten(self.claims[id].statement, STATEMENT_WIDTH, placeholder=" ...")
-            rows.append((id, "chosen" * (id in chosen), len(runs), alone, more, statement))
+            count = len(runs & self.jobs.keys())
+            rows.append((id, "chosen" * (id in chosen), count, alone, more, statement))
             if id in chosen:
                 taken |= runs
         headings = ("claim", "", "runs", "core minutes\nalone", "core minutes\nadded", "statement")
@@ -165,19 +175,24 @@ class Budget:
 
     def _time(self) -> None:
         """The runs of the claims that were cheapest to publish are timed first."""
-        if self.seconds or not self.jobs:
+        if self.seconds:
             return
-        published = {run: job.published_seconds for run, job in self.jobs.items()}
+        self.seconds = dict(self.unmeasured)
+        if not self.jobs:
+            return
+        published = {run: job.published_seconds for run, job in self.jobs.items()} | self.unmeasured
         likely = choose(self.needs, self.worth, published, lambda _: True)
         runs = [slot.run_id for id in likely for slot in self.behind[id]]
         runs = [run for run in dict.fromkeys(runs) if run in self.jobs]
         found = timing.estimate([self.jobs[run] for run in runs], min(self.cores, len(runs)))
-        self.seconds = dict(zip(runs, found, strict=True))
+        self.seconds |= dict(zip(runs, found, strict=True))
 
     def _wall(self, runs: Collection[str]) -> float:
-        """In the order of a `Backlog`."""
+        """The measurements one at a time, and then the runs in the order of a `Backlog`."""
         order = sorted(
             (self.slots[run].condition.control, self.slots[run].rank, -self.seconds[run])
             for run in runs
+            if run in self.jobs
         )
-        return timing.wall_seconds((-seconds for *_, seconds in order), self.cores)
+        measured = sum(self.unmeasured.get(run, 0) for run in runs)
+        return measured + timing.wall_seconds((-seconds for *_, seconds in order), self.cores)

@@ -133,7 +133,7 @@ def check_after_training(study: Study, folder: Path) -> int:
 def conditions_behind(study: Study, only: Names, runs: Runs) -> set[str]:
     """Resolve `--only`: each name is a condition of `runs`, or a published claim or number."""
     names = set(chain(*only))
-    wanted = names & runs.slots.keys()
+    wanted = names & runs.everything.keys()
     for name in sorted(names - wanted):
         if slots := runs.run_named(name):
             wanted.add(slots[0].name)
@@ -142,7 +142,7 @@ def conditions_behind(study: Study, only: Names, runs: Runs) -> set[str]:
 
         known = study.published() if study.published_folder.exists() else study.runs(runs.results)
         conditions = set(lookup.explain(name, study, known)["conditions"])
-        if not conditions & set(runs.slots):
+        if not conditions & set(runs.everything):
             raise InputError(f"none of these sections' runs is behind {name!r}")
         wanted |= conditions
     return wanted

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from groklab.commands import dry_run, publication
+from groklab.commands import dry_run, measuring, publication
 from groklab.commands.precision import study_precision
 from groklab.config.run_config import Device, Precision
 from groklab.console import say
@@ -111,6 +111,14 @@ def train_sections(study: Study, sections: Sequence[Section], options: Options) 
         else:
             wanted = _wanted(study, Runs(results, sections), options)
         examples = {} if options.smoke else _published_records(study, sections, wanted)
+        slots = [s for each in Runs(results, sections).measured.values() for s in each if wanted(s)]
+        unmeasured = measuring.left(slots, results, is_trusted=options.publish)
+        failed = {}
+        if slots and options.dry_run:
+            measuring.show(slots, unmeasured, _seconds_measured(study, slots))
+        elif unmeasured:  # first, since runs may be designed from them
+            ResultSet.create(folder, results.settings)
+            failed = measuring.take(unmeasured, results)
         backlog = Backlog(
             lambda: filter(wanted, Runs(results, sections).all_slots()),
             results,
@@ -121,7 +129,7 @@ def train_sections(study: Study, sections: Sequence[Section], options: Options) 
             dry_run.show(backlog, _cores(workers.capacity), _seconds_taken(study, examples))
             return 0
         ResultSet.create(folder, results.settings)
-        failed = run_plan(backlog, workers)
+        failed |= run_plan(backlog, workers)
 
     for name, reason in failed.items():
         say(f"FAILED {name}: {reason}")
@@ -156,6 +164,18 @@ def _seconds_taken(study: Study, published: dict[str, Record]) -> dict[str, floa
         name: study.published_set.run_folder(r.config.run_id) for name, r in published.items()
     }
     return {name: load_provenance(run).get("cpu_seconds", 0) for name, run in folders.items()}
+
+
+def _seconds_measured(study: Study, slots: Sequence[Slot]) -> dict[str, float]:
+    """What each of these took when it was published, by name."""
+    if not (study.published_folder / "set.json").exists():
+        return {}
+    published = study.published_set
+    return {
+        slot.name: load_provenance(published.folder_of(slot)).get("cpu_seconds", 0)
+        for slot in slots
+        if published.record(slot)
+    }
 
 
 def _cores(jobs: int) -> int:

@@ -58,7 +58,4 @@ SHIPPED = {
         f"{METHODS}.small_network:SmallNetwork",
         {"width": 16, "hidden": 96, "noise": 0.5, "product": True, "tied": True, "unit": True},
     ),
-    "no_network": Shipped("model", f"{METHODS}.no_network:NoNetwork", {}),
-    "discovery": Shipped("probe", f"{METHODS}.no_network:discovery", {}),
-    "least_fraction": Shipped("probe", f"{METHODS}.no_network:least_fraction", {}),
 }

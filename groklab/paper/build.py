@@ -25,7 +25,7 @@ WARNINGS = ("Overfull", "undefined", "Float too large", "Missing character")
 def build(study: Study, runs: Runs, paper: Path) -> int:
     """Write into `paper`. If that is the study's own, refresh the numbers that its documents quote."""
     text, generated = GeneratedText(study, runs), paper / "generated"
-    if not text.finished:
+    if not text.finished + text.measured:
         raise InputError(f"{runs.results.folder} holds no finished run")
     with locked(paper):
         manifest, files = Manifest(paper, study.paper), text.files()

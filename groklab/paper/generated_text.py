@@ -36,6 +36,8 @@ class GeneratedText:
         self.rows: dict[str, Rows | None] = {table.name: table.build(runs) for table in self.tables}
         self.finished = len(runs.distinct())
         self.planned = len({slot.run_id for slot in runs.all_slots()})
+        self.to_measure = len(slots := runs.measurement_slots())
+        self.measured = sum(runs.results.record(slot) is not None for slot in slots)
 
     @cached_property
     def quotable(self) -> dict[str, str]:
@@ -89,6 +91,8 @@ class GeneratedText:
                 f"Incomplete: {self.finished} of {self.planned} planned runs have been trained. "
                 "A verdict marked † rests on fewer seeds than planned."
             )
+        if self.measured < self.to_measure:
+            yield f"Incomplete: {self.measured} of {self.to_measure} measurements have been taken."
         if self.unmet:
             yield (
                 "The prose assumes verdicts that these results do not give, for "

@@ -72,6 +72,7 @@ def declared(runs: Runs) -> dict[str, Number]:
     found += [(name, f"the ledger's {name}", number) for name, number in _of_ledger(runs)]
     for kind in ("finished", "pending", "planned"):
         found.append((f"runs.{kind}", "the count of runs", partial(_count_runs, kind)))
+        found.append((f"measurements.{kind}", "their count", partial(_count_measurements, kind)))
     refuse_clashes("numbers", ((name, origin) for name, origin, _ in found))
     return {name: number for name, _, number in found}
 
@@ -94,6 +95,12 @@ def of_condition(condition: Condition, statistic: Statistic, runs: Runs) -> str:
 def _count_runs(kind: str, runs: Runs) -> str:
     finished, planned = len(runs.distinct()), len({slot.run_id for slot in runs.all_slots()})
     counts = {"finished": finished, "pending": planned - finished, "planned": planned}
+    return f"{counts[kind]:,}"
+
+
+def _count_measurements(kind: str, runs: Runs) -> str:
+    done = [bool(runs.finished(slot.name)) for slot in runs.measurement_slots()]
+    counts = {"finished": sum(done), "pending": done.count(False), "planned": len(done)}
     return f"{counts[kind]:,}"
 
 

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from groklab.store.records import Record
-from groklab.study import Condition, Runs, name_of
+from groklab.study import Named, Runs, name_of
 
 MOVE = 0.2
 
@@ -37,7 +37,7 @@ class Trial(Runs):
         self.moved: dict[Threshold, float] = {}
         self.hidden: dict[str, int] = {}
 
-    def finished(self, name: Condition | str) -> dict[int, Record]:
+    def finished(self, name: Named) -> dict[int, Record]:
         found, slots = self.source.finished(name), self.planned(name)
         arm = (slots and slots[0].condition.pooled_as) or name_of(name)
         self.arms.setdefault(arm, set()).update(found)
@@ -45,7 +45,7 @@ class Trial(Runs):
         self.read_whole.add(name_of(name))
         return {seed: record for seed, record in found.items() if seed != self.hidden.get(arm)}
 
-    def first(self, name: Condition | str) -> Record:
+    def first(self, name: Named) -> Record:
         if len(slots := self.planned(name)) == 1:
             return super().first(name)
         self.asked[name_of(name)] = None

@@ -18,7 +18,7 @@ def summaries(runs: Runs) -> dict[str, dict[str, Any]]:
     files = {
         f"{s.name}.json": head | _section(runs, s)
         for s in runs.sections
-        if any(map(runs.finished, runs.names[s.name]))
+        if any(map(runs.finished, runs.names[s.name])) or any(map(runs.finished, s.measurements))
     }
     if any(findings.claims for findings in runs.findings):
         files["ledger.json"] = head | ledger(runs)
@@ -42,7 +42,10 @@ def lost(runs: Runs) -> list[str]:
             stored = read_json(path, "Delete it: it is written again from the records.")
             for condition in stored.get("conditions", {}).values():
                 listed |= {run["id"] for run in condition["runs"]}
-    gone = (s for s in runs.all_slots() if s.run_id in listed and not runs.results.record(s))
+            for measurement in stored.get("measurements", {}).values():
+                listed |= set(measurement["records"])
+    planned = [*runs.all_slots(), *runs.measurement_slots()]
+    gone = (s for s in planned if s.run_id in listed and not runs.results.record(s))
     return list({slot.run_id: slot.name for slot in gone}.values())
 
 
@@ -83,8 +86,16 @@ def _section(runs: Runs, section: Section) -> dict[str, Any]:
             "median": {event: m.typical(records, event) for event in m.EVENTS if records},
             "runs": [_run(record, section) for record in records],
         }
-    complete = all(map(runs.complete, conditions))
-    return {"question": section.question, "complete": complete, "conditions": _strict(conditions)}
+    measurements = {
+        each.name: {
+            "planned": len(runs.planned(each)),
+            "records": {record.id: record.sha256 for record in runs.finished(each).values()},
+        }
+        for each in section.measurements
+    }
+    complete = all(map(runs.complete, conditions | measurements))
+    found = {"question": section.question, "complete": complete, "conditions": _strict(conditions)}
+    return found | ({"measurements": measurements} if measurements else {})
 
 
 def _run(record: Record, section: Section) -> dict[str, Any]:

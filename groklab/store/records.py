@@ -53,6 +53,11 @@ class Record:
         return RunConfig.from_dict(self["config"])
 
     @property
+    def id(self) -> str:
+        """The name of its folder among a study's results."""
+        return self.config.run_id
+
+    @property
     def task(self) -> Task:
         return make_task(self.config.task)
 

@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 from groklab.config.run_config import Device, RunConfig
 from groklab.errors import warn
-from groklab.study.smoke import shrink
+from groklab.study.measurements import Measurement, call_id
+from groklab.study.smoke import shrink, tiny_task
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +27,16 @@ class Condition:
     """For a seed, the fields in which its run differs from `config`."""
     control: bool = False
     """Such runs are trained after the others."""
-    follows: "Condition | str | None" = None
-    """For a follow-up, the condition that it is designed from and so cannot be trained without."""
+    follows: "Named | None" = None
+    """For a follow-up, the condition or measurement that it is designed from and needs."""
     pooled_as: str = ""
     """Conditions with the same text here count as seeds of one treatment when a claim is judged."""
 
 
-def name_of(condition: Condition | str) -> str:
+Named = Condition | Measurement | str
+
+
+def name_of(condition: Named) -> str:
     return condition if isinstance(condition, str) else condition.name
 
 
@@ -46,21 +50,31 @@ class Settings:
 
 
 class Slot(NamedTuple):
-    """A planned run: one seed of one condition. Its name is the same in every result set."""
+    """A planned run: one seed of a condition or a measurement. It has one name in every result set."""
 
-    condition: Condition
+    condition: Condition | Measurement
     rank: int  # 0 for the condition's first seed
     seed: int
-    config: RunConfig
+    config: Any  # a RunConfig; for a measurement, its function's name, arguments and seed
     run_id: str
 
     @property
     def name(self) -> str:
         return f"{self.condition.name}, seed {self.seed}"
 
+    @property
+    def is_measurement(self) -> bool:
+        return isinstance(self.condition, Measurement)
+
 
 @cache
-def make_slot(condition: Condition, rank: int, seed: int, settings: Settings) -> Slot:
+def make_slot(condition: Condition | Measurement, rank: int, seed: int, settings: Settings) -> Slot:
+    if isinstance(condition, Measurement):
+        arguments = dict(condition.arguments)
+        if settings.smoke and isinstance(task := arguments.get("task"), str):
+            arguments["task"] = tiny_task(task)
+        call = {"function": condition.function.__name__, "arguments": arguments, "seed": int(seed)}
+        return Slot(condition, rank, seed, call, call_id(call))
     if condition.config.device not in ("cpu", settings.device):
         warn(
             f"condition {condition.name!r} asks for {condition.config.device}, but a results folder "

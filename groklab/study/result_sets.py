@@ -2,19 +2,21 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from groklab.errors import InputError, warn
 from groklab.files import read_json, write_json
 from groklab.store.locks import locked
-from groklab.store.records import FORMAT, RECORD, Record, check_format, load_record
+from groklab.store.records import FORMAT, RECORD, Record, check_format, load_record, save_run
 from groklab.study.conditions import Condition, Settings, Slot, make_slot
+from groklab.study.measurements import Measured, Measurement
 
 # A condition with no seeds of its own gets this many if its first groks within this many steps.
 REPEATS, QUICK_GROK = 3, 10_000
 
 
 class ResultSet:
-    """A folder with set.json, runs/<id>/ and a summary for each section."""
+    """A folder with set.json, runs/<id>/, measurements/<id>/ and a summary for each section."""
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         self.folder, self.settings = folder, settings
@@ -47,25 +49,41 @@ class ResultSet:
     def run_folder(self, run_id: str) -> Path:
         return self.folder / "runs" / run_id
 
+    def measurement_folder(self, id: str) -> Path:
+        return self.folder / "measurements" / id
+
+    def folder_of(self, slot: Slot) -> Path:
+        return (self.measurement_folder if slot.is_measurement else self.run_folder)(slot.run_id)
+
     def load(self, folder: Path) -> Record:
-        """The record in one of this set's run folders, read once."""
+        """The record in one of this set's folders, read once."""
         if folder.name not in self._records:
-            self._records[folder.name] = load_record(folder)
+            record = load_record(folder)
+            is_measured = folder.parent.name == "measurements"
+            self._records[folder.name] = Measured(record.content) if is_measured else record
         return self._records[folder.name]
 
     def record(self, slot: Slot) -> Record | None:
         """The record of a planned run, or None if it has not finished."""
         if slot.run_id not in self._matched:
-            folder = self.run_folder(slot.run_id)
+            folder = self.folder_of(slot)
             if not (folder / RECORD).exists():
                 return None
-            if self.load(folder).config.run_id != slot.run_id:
+            if self.load(folder).id != slot.run_id:
                 raise InputError(f"{folder / RECORD} belongs to another run. Move {folder} away.")
             self._matched.add(slot.run_id)
         return self._records[slot.run_id]
 
-    def slots(self, condition: Condition) -> list[Slot]:
+    def save(self, slot: Slot, record: Measured, provenance: dict[str, Any]) -> None:
+        """Store a measurement, in place of any earlier one."""
+        save_run(self.folder_of(slot), record, provenance)
+        self._records[slot.run_id] = record
+
+    def slots(self, condition: Condition | Measurement) -> list[Slot]:
         """The condition's planned runs. Seeds that give the same run count once."""
+        if isinstance(condition, Measurement):
+            ranked = enumerate(dict.fromkeys(condition.seeds))
+            return [make_slot(condition, rank, seed, self.settings) for rank, seed in ranked]
         seeds, start = condition.seeds, condition.config.seed
         if seeds is None:
             first = self.record(make_slot(condition, 0, start, self.settings))

@@ -1,5 +1,6 @@
 """Sections of conditions, and the runs that a result set holds for them."""
 
+import math
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,7 +11,8 @@ from typing import Any
 
 from groklab.errors import InputError
 from groklab.store.records import Record, load_provenance
-from groklab.study.conditions import Condition, Slot, name_of
+from groklab.study.conditions import Condition, Named, Slot, name_of
+from groklab.study.measurements import Measured, Measurement
 from groklab.study.result_sets import ResultSet
 
 ONE_SEED = re.compile(r"(.*), (?:seed |s)(\d+)", re.DOTALL)  # "plain, seed 10" or "plain, s10"
@@ -33,6 +35,8 @@ class Section:
     """Conditions that are designed from finished runs, by a fixed rule."""
     script: str = field(default_factory=lambda: Path(sys._getframe(2).f_code.co_filename).name)
     """The file that declares it, which captions name."""
+    measurements: Sequence[Measurement] = ()
+    """Its results that need no training. They are taken before its runs."""
 
     def __post_init__(self) -> None:
         if self.name.casefold() in ("set", "ledger"):
@@ -56,7 +60,8 @@ class Runs:
     """The planned runs of some sections, and as many of them as a result set holds now.
 
     `runs[condition]` is that condition's finished records, in order of seed. Its name does as well,
-    and "NAME, seed 3" stands for that one run.
+    and "NAME, seed 3" stands for that one run. A measurement is asked for in the same ways, but it is
+    in `measured` and not in `slots`, `names` or `distinct()`.
     """
 
     def __init__(
@@ -68,8 +73,18 @@ class Runs:
         self.slots: dict[str, list[Slot]] = {}
         self.conditions: dict[str, Condition] = {}
         self.names: dict[str, list[str]] = {section.name: [] for section in sections}
+        self.measured: dict[str, list[Slot]] = {}
         self._provenances: dict[str, dict[str, Any]] = {}
         self._planning = True  # a follow-up may ask by name for what a later section will add
+        measurements = [each for section in sections for each in section.measurements]
+        functions = {
+            each.function: repr(each.name) for each in measurements
+        }  # ids hold their names
+        refuse_clashes("measurements' functions", ((f.__name__, of) for f, of in functions.items()))
+        for measurement in measurements:
+            slots = results.slots(measurement)
+            if self.measured.setdefault(measurement.name, slots) != slots:
+                raise InputError(f"two different measurements are named {measurement.name!r}")
         for section in sections:
             self._add(section, section.conditions)
             if section.follow_ups:
@@ -79,6 +94,8 @@ class Runs:
     def _add(self, section: Section, conditions: Sequence[Condition]) -> None:
         for condition in conditions:
             name, slots = condition.name, self.results.slots(condition)
+            if name in self.measured:
+                raise InputError(f"a condition and a measurement are both named {name!r}")
             known = self.slots.setdefault(name, slots)
             if [slot.run_id for slot in known] != [slot.run_id for slot in slots]:
                 raise InputError(
@@ -91,47 +108,63 @@ class Runs:
     def all_slots(self) -> list[Slot]:
         return [slot for slots in self.slots.values() for slot in slots]
 
-    def planned(self, condition: Condition | str) -> list[Slot]:
+    def measurement_slots(self) -> list[Slot]:
+        """A call that several measurements share is given once."""
+        return list({s.run_id: s for slots in self.measured.values() for s in slots}.values())
+
+    @property
+    def everything(self) -> dict[str, list[Slot]]:
+        """The slots of each condition and each measurement, by its name."""
+        return self.slots | self.measured
+
+    def planned(self, condition: Named) -> list[Slot]:
         """Its planned runs. A condition that no section has is an error, not a missing result."""
         name = name_of(condition)
-        if name in self.slots:
+        if name in self.measured:
+            return self.measured[name]
+        if name in self.slots and not isinstance(condition, Measurement):
             ours = self.conditions[name]
             if isinstance(condition, str) or condition is ours or condition.config == ours.config:
                 return self.slots[name]
             raise InputError(f"this {name!r} has another config than the sections' {name!r}")
         if isinstance(condition, str) and (self.run_named(name) or self._planning):
             return self.run_named(name)
-        raise InputError(f"no section has a condition named {name!r}.{hint(name, self.slots)}")
+        raise InputError(f"no section has a condition named {name!r}.{hint(name, self.everything)}")
 
     def run_named(self, name: str) -> list[Slot]:
         """The one planned run that "NAME, seed N" stands for, or none."""
         if not (match := ONE_SEED.fullmatch(name)):
             return []
-        return [slot for slot in self.slots.get(match[1], ()) if str(slot.seed) == match[2]]
+        return [slot for slot in self.everything.get(match[1], ()) if str(slot.seed) == match[2]]
 
     def section_of(self, name: str) -> str:
         """The first section that has this condition."""
         return next(section for section, names in self.names.items() if name in names)
 
-    def following(self, source: Condition) -> list[Condition]:
+    def following(self, source: Condition | Measurement) -> list[Condition]:
         """The follow-ups that have been designed from this condition so far."""
         return [c for c in self.conditions.values() if name_of(c.follows or "") == source.name]
 
-    def finished(self, name: Condition | str) -> dict[int, Record]:
+    def finished(self, name: Named) -> dict[int, Record]:
         """The condition's records by seed; empty if there is none yet."""
         records = {slot.seed: self.results.record(slot) for slot in self.planned(name)}
         return {seed: record for seed, record in records.items() if record is not None}
 
-    def complete(self, name: Condition | str) -> bool:
+    def complete(self, name: Named) -> bool:
         slots = self.planned(name)
         return bool(slots) and all(map(self.results.record, slots))
 
-    def __getitem__(self, name: Condition | str) -> list[Record]:
+    def __getitem__(self, name: Named) -> list[Record]:
         if not (records := self.finished(name)):
             raise NotRun(f"no run of {name_of(name)!r} has finished")
         return list(records.values())
 
-    def first(self, name: Condition | str) -> Record:
+    def values(self, measurement: Named, name: str) -> list[float]:
+        """One of a measurement's values, for each finished seed; NaN where it was not finite."""
+        found = (record.summary[name] for record in self[measurement])
+        return [math.nan if value is None else value for value in found]
+
+    def first(self, name: Named) -> Record:
         """The record of the condition's first seed."""
         records = self.finished(name)
         if not records or (seed := self.planned(name)[0].seed) not in records:
@@ -151,7 +184,8 @@ class Runs:
 
     def provenance(self, record: Record) -> dict[str, Any]:
         if record.sha256 not in self._provenances:
-            folder = self.results.run_folder(record.config.run_id)
+            results, is_measured = self.results, isinstance(record, Measured)
+            folder = (results.measurement_folder if is_measured else results.run_folder)(record.id)
             self._provenances[record.sha256] = load_provenance(folder)
         return self._provenances[record.sha256]
 

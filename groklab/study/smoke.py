@@ -28,11 +28,14 @@ def shrink(config: RunConfig) -> RunConfig:
     return config
 
 
+def tiny_task(spec: str) -> str:
+    """A small one of its family. A table of one's own stays."""
+    family = spec.partition(":")[0]
+    return next((f"{family}:{n}" for start, n in SIZES.items() if family.startswith(start)), spec)
+
+
 def _task(config: RunConfig) -> dict[str, Any]:
-    family = config.task.partition(":")[0]
-    if not (sizes := [size for start, size in SIZES.items() if family.startswith(start)]):
-        return {}
-    task = f"{family}:{sizes[0]}"
+    task = tiny_task(config.task)
     tiny: dict[str, Any] = {"task": task}
     for name in (field.name for field in fields(config) if field.name.endswith("_irreps")):
         if (irreps := getattr(config, name)) and isinstance(irreps, tuple):

@@ -17,6 +17,7 @@ from groklab.report.ledger import outcome
 from groklab.report.summaries import lost, summaries
 from groklab.store.records import RECORD, Record, summarise
 from groklab.study import ResultSet, Study
+from groklab.study.measurements import Measured
 from groklab.verify import code_changes
 from groklab.verify.consistency import impossibilities
 
@@ -49,6 +50,7 @@ def check(study: Study, folder: Path) -> dict[str, Any]:
         )
     verdicts = Counter(entry["verdict"] for entry in text.ledger["conclusions"])
     report |= {"runs": text.finished, "planned": text.planned, "verdicts": dict(verdicts)}
+    report |= {"measurements": text.measured, "planned_measurements": text.to_measure}
     return report | {"exit": 1 if problems else 0, "problems": problems, "lines": lines}
 
 
@@ -69,9 +71,12 @@ def _overview(text: GeneratedText) -> Iterator[str]:
         f"{text.finished} of {text.planned} planned runs have a record, "
         "and each matches its hash and makes sense."
     )
-    if text.planned - text.finished > len(lost(text.runs)):
+    if text.to_measure:
+        yield f"So do {text.measured} of {text.to_measure} planned measurements."
+    found = text.finished + text.measured
+    if text.planned + text.to_measure - found > len(lost(text.runs)):
         yield "The others have not been trained yet."
-    if unplanned := len(run_folders(text.runs.results.folder)) - text.finished:
+    if unplanned := len(run_folders(text.runs.results.folder)) - found:
         yield f"{unplanned} more are in no section's plan, and no number rests on them."
     for part in ("conclusions", "hypotheses"):
         if counts := Counter(map(outcome, text.ledger[part])):
@@ -116,7 +121,9 @@ def record_faults(results: ResultSet) -> list[str]:
 
 
 def run_folders(folder: Path) -> list[Path]:
-    if not (paths := sorted(folder.glob(f"runs/*/{RECORD}"))):
+    """Those of its runs, and then those of its measurements."""
+    kinds = ("runs", "measurements")
+    if not (paths := [p for kind in kinds for p in sorted(folder.glob(f"{kind}/*/{RECORD}"))]):
         raise InputError(f"{folder} holds no finished run")
     return [path.parent for path in paths]
 
@@ -135,6 +142,10 @@ def verify_records(results: ResultSet) -> Iterator[str]:
 
 
 def _contradictions(record: Record) -> Iterator[str]:
+    if isinstance(record, Measured):
+        if not all(isinstance(value, int | float | None) for value in record.summary.values()):
+            yield f"{record.id} has a value that is no number"
+        return
     yield from (faults := list(impossibilities(record)))
     if not faults:
         stored = record.summary
@@ -145,7 +156,12 @@ def _contradictions(record: Record) -> Iterator[str]:
 
 def _misfiled(results: ResultSet) -> Iterator[str]:
     for run in run_folders(results.folder):
-        if (config := results.load(run).config).run_id != run.name:
+        if (record := results.load(run)).id == run.name:
+            continue
+        if isinstance(record, Measured):
+            yield f"{run / RECORD} is that of {record.id}. It was moved or rewritten."
+        else:
+            config = record.config
             yield (
                 f"{run / RECORD} has the config of run {config.run_id}, {config.changes()}. "
                 "It was moved or rewritten, or a default of RunConfig has changed."

@@ -15,7 +15,8 @@ from groklab.report import plotting
 from groklab.report.findings import Exhibit, Number
 from groklab.report.ledger import Claim, claims, judge
 from groklab.store.records import Record
-from groklab.study import Condition, Runs, Slot, Study
+from groklab.study import Named, Runs, Slot, Study
+from groklab.study.measurements import Measured
 from groklab.study.sections import hint
 
 Facts = dict[str, Any]
@@ -38,6 +39,10 @@ class _WatchedRecord(Record):
         return self.content[key]
 
 
+class _WatchedMeasured(_WatchedRecord, Measured):
+    pass
+
+
 class _WatchedRuns(Runs):
     """A view of `runs` that notes which runs are asked for, and which of those are then read."""
 
@@ -46,13 +51,16 @@ class _WatchedRuns(Runs):
         self.asked: dict[str, Slot] = {}
         self.watched: dict[str, _WatchedRecord] = {}
 
-    def finished(self, name: Condition | str) -> dict[int, Record]:
+    def finished(self, name: Named) -> dict[int, Record]:
         records = super().finished(name)
         for slot in self.planned(name):
             self.asked[slot.name] = slot
             if record := records.get(slot.seed):
-                watched = self.watched.setdefault(slot.run_id, _WatchedRecord(record.content))
-                vars(watched).update(sha256=record.sha256, config=record.config)
+                kind = _WatchedMeasured if slot.is_measurement else _WatchedRecord
+                watched = self.watched.setdefault(slot.run_id, kind(record.content))
+                vars(watched)["sha256"] = record.sha256
+                if not slot.is_measurement:
+                    vars(watched)["config"] = record.config
                 records[slot.seed] = watched
         return records
 
@@ -81,7 +89,8 @@ def explain(name: str, study: Study, runs: Runs, flags: Sequence[str] = ()) -> d
         summary, events = None, "not run"
         if record := runs.results.record(slot):
             summary = record.summary
-            events = ", ".join(f"{key} {summary[key]}" for key in ("t_memorise", "t_grok", "steps"))
+            keys = summary if slot.is_measurement else ("t_memorise", "t_grok", "steps")
+            events = ", ".join(f"{key} {summary[key]}" for key in keys)
         behind.append({"run": slot.name, "id": slot.run_id, "summary": summary})
         lines.append(f"  {slot.name} ({slot.run_id}): {events}")
     if unread:
@@ -100,7 +109,7 @@ def _command(
     if not conditions:
         return None
     words, seeds = ["groklab", "all", *flags], max(slot.rank for slot in slots) + 1
-    if any(len(runs.slots[name]) > seeds for name in conditions):
+    if any(len(runs.planned(name)) > seeds for name in conditions):
         words += ["--seeds", str(seeds)]
     if any(name.startswith("-") for name in conditions):  # which would be taken for a flag
         return shlex.join([*words, *(f"--only={name}" for name in conditions)])
@@ -115,7 +124,7 @@ def _subject(name: str, study: Study, runs: Runs) -> Subject:
             known[exhibit.name] = known[f"{kind}.{exhibit.name}"] = partial(_exhibit, exhibit)
     if runs.run_named(name):
         known[name] = partial(_condition, name)
-    known |= {condition: partial(_condition, condition) for condition in runs.slots}
+    known |= {condition: partial(_condition, condition) for condition in runs.everything}
     known |= {key: partial(_number, number) for key, number in macros.declared(runs).items()}
     for claim in claims(runs):
         known[claim.id] = partial(_claim, claim, None)

@@ -11,6 +11,7 @@ from groklab.report.words import show
 from groklab.store.provenance import is_portable
 from groklab.store.records import RECORD, Record
 from groklab.study import ResultSet, Runs, Study
+from groklab.study.measurements import Measured
 from groklab.verify import verdicts
 from groklab.verify.checking import disagreements, refusal, verify_records
 from groklab.verify.parting import DIFFERS, IDENTICAL, Parting, parting
@@ -35,11 +36,12 @@ def check(study: Study, folder: Path) -> dict[str, Any]:
 
 
 def _rows(rerun: Runs, published: Runs) -> list[dict[str, Any]]:
-    """One for each run that either has."""
+    """One for each run or measurement that either has."""
     rows: dict[str, dict[str, Any]] = {}  # by run id, since conditions can share a run
-    for name in published.slots | rerun.slots:
-        ours, theirs = (r.finished(name) if name in r.slots else {} for r in (rerun, published))
-        slots = rerun.slots.get(name, []) + published.slots.get(name, [])
+    plans = [(runs, runs.everything) for runs in (rerun, published)]
+    for name in published.everything | rerun.everything:
+        ours, theirs = (runs.finished(name) if name in plan else {} for runs, plan in plans)
+        slots = [slot for _, plan in plans for slot in plan.get(name, [])]
         ids = {slot.seed: slot.run_id for slot in slots}
         for seed in ours | theirs:
             if ids[seed] in rows:
@@ -54,11 +56,14 @@ def _rows(rerun: Runs, published: Runs) -> list[dict[str, Any]]:
 
 def _compared(ours: Record, twin: Record, rerun: Runs, published: Runs) -> dict[str, Any]:
     here, there = rerun.provenance(ours), published.provenance(twin)
-    row: dict[str, Any] = {"id": (run_id := ours.config.run_id)}
+    row: dict[str, Any] = {"id": ours.id}
+    is_measured, results = isinstance(ours, Measured), rerun.results
     if here.get("utc") in (None, there.get("utc")):
         row |= {"status": COPIED, "detail": "its start time is missing, or is the published run's"}
     elif ours.sha256 == twin.sha256:
         row["status"] = IDENTICAL
+    elif is_measured:
+        row |= {"status": DIFFERS, "detail": f"it has {ours.summary}, and not {twin.summary}"}
     elif reason := _why_bytes_may_differ(ours, twin, here, there):
         events = (
             f"t_grok {show(m.event(ours, 't_grok'))}, published {show(m.event(twin, 't_grok'))}"
@@ -67,7 +72,7 @@ def _compared(ours: Record, twin: Record, rerun: Runs, published: Runs) -> dict[
     else:
         found = _parted(ours, twin)
         row |= {"status": DIFFERS, "step": found.step, "detail": str(found)}
-    path = rerun.results.run_folder(run_id) / RECORD
+    path = (results.measurement_folder if is_measured else results.run_folder)(ours.id) / RECORD
     return row | {"file": str(path), "ours": ours.summary, "published": twin.summary}
 
 

@@ -14,14 +14,14 @@ OURS = ("start", "hold")
 
 
 def searched(slot, works):
-    n, fraction = make_task(slot.config.task).n, slot.config.fraction
+    arguments = slot.config["arguments"]
+    n, fraction = make_task(arguments["task"]).n, arguments["fraction"]
     clear, finds = "noise" not in slot.condition.name, fraction > (0.055 if works else 0.12)
-    values = {"found_agreement": 1 if clear else 0.5, "completed": float(finds)}
-    values["found_rank"] = 0 if "³" in slot.condition.name else 12
+    values = {"agreement": 1 if clear else 0.5, "completed": float(finds)}
+    values["rank"] = 0 if "³" in slot.condition.name else 12
     values["least_fraction"] = 0.6 / n**0.5 if works else 0.05
     values["all_seen_fraction"] = 1 / n if works else 0.04
-    probes = {name: made_up.jump(0, value, value) for name, value in values.items()}
-    return {"probes": probes, "spectrum": None}
+    return {"values": values}
 
 
 def watched(slot, t_grok, works):

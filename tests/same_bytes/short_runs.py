@@ -68,9 +68,6 @@ RUNS = {
     "shuffled hold": SEARCHED | {"edits": ("shuffled_analogies(hold=True)",)},
     "own directions": {"edits": ("own_directions(rank=5)",)},
     "knockouts": {"probes": ("knockouts",), "layers": ("gdn", "attention")},
-    "no network": PLUGGED
-    | SEARCHED
-    | {"model": "no_network", "probes": ("discovery", "least_fraction")},
     "small network": PLUGGED | {"model": "small_network", "sampler": "full"},
     "small network, no traits": PLUGGED
     | {"model": "small_network(width=5, noise=0, product=False, tied=False, unit=False)"},

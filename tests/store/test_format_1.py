@@ -73,3 +73,11 @@ def test_every_published_run_keeps_its_id():
     folders = sorted(ROOT.glob("results/published/runs/*"))
     assert len(folders) >= 455
     assert [groklab.load_record(f).config.run_id for f in folders] == [f.name for f in folders]
+
+
+def test_a_record_of_a_model_that_is_no_longer_shipped_opens_but_cannot_be_trained():
+    record = groklab.load_record(FORMAT_1 / "no_network")
+    assert record.config.model == "no_network" and record.config.run_id.startswith("cyclic50-no_")
+    assert 0 < record.to_frame().least_fraction.iloc[-1] < record.config.fraction
+    with pytest.raises(groklab.InputError, match="no_network"):
+        groklab.train(record.config)

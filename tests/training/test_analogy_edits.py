@@ -1,19 +1,18 @@
-"""The edit `analogies`, its controls, and the probes that measure the search."""
+"""The edit `analogies`, its controls, and the probe `agreement`."""
 
 import numpy as np
 import pytest
 import torch
+from search_measures import purity
 from torch import nn
 
 import groklab
 from groklab import InputError, RunConfig, discover, group_of, make_split, make_task
 from groklab.errors import GroklabWarning
 from groklab.models import build_model
-from groklab.report import measures
 from groklab.training.agreement import agreement
 from groklab.training.methods.analogies import analogies
 from groklab.training.methods.controls import own_directions, shuffled_analogies
-from groklab.training.methods.no_network import purity
 
 SMALL = {"task": "dihedral:24", "d_model": 32, "d_mlp": 32, "precision": "fp32", "steps": 6}
 
@@ -135,7 +134,9 @@ def test_held_a_model_of_ones_own_generalises_on_a_table_file_with_holes(tmp_pat
 
 def test_a_model_with_no_embedding_and_a_hold_that_is_no_flag_are_refused():
     with pytest.raises(InputError, match="no W_E"):
-        groklab.train(RunConfig(task="dihedral:24", model="no_network", edits=("analogies",)))
+        groklab.train(
+            RunConfig(task="dihedral:12", fraction=0.6, model="hypercube", edits=("analogies",))
+        )
     with pytest.raises(InputError, match="hold"):
         groklab.train(RunConfig(edits=("analogies(hold=2)",), **SMALL))
 
@@ -159,20 +160,6 @@ def test_the_probe_agreement_is_near_0_at_first_and_1_for_whole_irreps():
     irrep = group_of(task).irrep("ρ_5").reshape(48, 4)
     model.W_E.detach().zero_()[:48, :4] = torch.tensor(irrep.real)
     assert agreement(task, model, split)["agreement"] == pytest.approx(1)
-
-
-def test_a_run_with_no_network_logs_what_the_search_does_with_its_own_split():
-    settings = {"task": "cyclic:50", "model": "no_network", "steps": 1}
-    record = groklab.train(RunConfig(probes=("discovery", "least_fraction"), **settings))
-    assert measures.final(record, "completed") == 1 and measures.final(record, "found_rank") >= 12
-    least, seen = (measures.final(record, name) for name in ("least_fraction", "all_seen_fraction"))
-    assert seen < least < 0.3
-
-    def train_at(fraction):
-        return make_split(RunConfig(fraction=fraction, **settings)).train
-
-    assert discover(50, train_at(least)).rank > 0
-    assert len(train_at(seen).unique()) == 50 > len(train_at(seen - 1 / 2500).unique())
 
 
 def test_trivial_analogies_give_a_new_model_no_agreement():

@@ -191,7 +191,7 @@ def negative_loss(logits, answers):
         {"loss": negative_loss},
         {"model": "nanda", "loss": "cross_entropy64", "sampler": "full"},
         {"gradient_filter": "grokfast_ema", "label_noise": 0.2, "steps": 43},
-        {"model": "no_network", "probes": ("discovery",), "steps": 1},
+        {"model": "small_network", "sampler": "full"},
         {"model": "hypercube", "loss": "mse", "penalty": "hypercube_penalty", "sampler": "full"},
         {"threshold": 0.05, "stop_margin": 7},
         {"optimizer": "sgd", "lr": 1e6},
