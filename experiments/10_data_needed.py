@@ -85,7 +85,8 @@ FAMILIES = {
     "cyclic": {n: f"cyclic:{n}" for n in (50, 100, 200, 400, 1000)},
     "dihedral": {n: f"dihedral:{n // 2}" for n in (48, 96, 192, 384, 960)},
     "Frobenius": {p * (p - 1): f"affine:{p}" for p in (7, 11, 17, 23)},
-    "A5 × cyclic": {60 * k: f"alternating:5+cyclic:{k}" for k in (1, 2, 4, 8, 16)},
+    "A5 × cyclic": {60: "alternating:5"}
+    | {60 * k: f"alternating:5+cyclic:{k}" for k in (2, 4, 8, 16)},
 }
 LARGEST = {"linear algebra": 1000, "enumeration": 272, "search": 240}  # the others are slow
 MAP = {
