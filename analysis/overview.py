@@ -186,6 +186,12 @@ def hours(runs: Runs) -> str:
     return f"{seconds(runs, runs.distinct()) / 3600:.1f}"
 
 
+@overview.number("compute.measuring.minutes")
+def minutes_of_measuring(runs: Runs) -> str:
+    records = [r for slot in runs.measurement_slots() for r in runs.finished(slot.name).values()]
+    return show(seconds(runs, records) / 60)
+
+
 @overview.number("compute.transformer", False)
 @overview.number("compute.mlp", True)
 def steps(runs: Runs, mlp: bool) -> str:

@@ -16,7 +16,7 @@ from groklab.report.plotting import HELD_OUT, INK, PEER, REFERENCE, STRUCTURE, T
 from groklab.study import Condition, NotRun, Runs
 
 
-@FINDINGS.figure()
+@FINDINGS.figure(*peers.SECTIONS)
 def analogies(runs: Runs) -> Figure:
     """With irreps found by analogies, the same network groks sooner and from less data. Start
     amplifies them in its initial weights, and hold restricts it to them throughout. Left and middle:
@@ -50,6 +50,7 @@ def _fractions_needed(runs: Runs, axes: Axes) -> None:
     for peer in (*script.PEERS, *script.HYPERCUBES):
         with suppress(NotRun):
             ladders[f"{peer.name}, tuned"] = PEER, peers.ladder(runs, peer)
+    ladders["small network"] = PEER, peers.SMALL
     for row, (colour, rungs) in enumerate(ladders.values()):
         for fraction, rung in rungs.items():
             if runs.finished(rung):

@@ -26,6 +26,9 @@ PLAIN: Ladder = {
     condition.config.fraction: condition
     for condition in (script.PLAIN, _less.DATA_25, _less.DATA_20, _less.DATA_15, script.PLAIN_TENTH)
 }
+_needed = import_module("10_data_needed")
+SMALL: Ladder = _needed.SMALL
+SECTIONS = script.SECTION, _needed.SECTION  # those behind an exhibit that shows it
 
 
 class Need(NamedTuple):

@@ -71,12 +71,12 @@ def _method(runs: Runs, name: str, rungs: peers.Ladder, timed: Named | None) -> 
     return row | {"least fraction of the table": cell(least, runs, rungs)}
 
 
-@FINDINGS.table()
+@FINDINGS.table(*peers.SECTIONS)
 def methods(runs: Runs) -> Rows:
     """What each method needs on D48. Steps are medians with their range. The CPU seconds to grok at
     30% include evaluation, and the search or the weaker model. The least fraction is the smallest at
     which most seeds get 99% of the held-out answers right. The other methods were tuned at 30%
-    alone (HyperCube at 10%), and were not tried at 25%."""
+    alone (HyperCube at 10%), and were not tried at 25%. The last three are no transformers."""
     rows = [_method(runs, "plain", peers.PLAIN, script.PLAIN)]
     for how, rungs in peers.OURS.items():
         rows.append(_method(runs, f"analogies, {how}", rungs, script.TIMED[how]))
@@ -89,7 +89,7 @@ def methods(runs: Runs) -> Rows:
         else:
             timed = rungs[0.3] if peer in script.PEERS else None  # HyperCube's steps are full-batch
             rows.append(_method(runs, f"{peer.name}, tuned", rungs, timed))
-    return rows
+    return [*rows, _method(runs, "small network, no search", peers.SMALL, None)]
 
 
 @FINDINGS.table()

@@ -54,7 +54,9 @@ class Part(ResultSet):
 @pytest.mark.parametrize("section", catalog.shipped().sections, ids=lambda section: section.name)
 def test_one_sections_first_seeds_give_their_exhibits_and_break_no_other(section):
     whole = catalog.published()
-    firsts = (whole.slots[name][0] for name in whole.names[section.name])
+    firsts = (
+        whole.planned(name)[0] for name in [*whole.names[section.name], *section.measurements]
+    )
     if not (trained := {slot.run_id for slot in firsts if whole.results.record(slot)}):
         pytest.skip("none of its runs has been trained yet")
     part = catalog.shipped().runs(Part(whole.results, trained))

@@ -17,6 +17,7 @@ first, data, decay, rates, gdn, mlp, selection = (
     import_module(section.script.removesuffix(".py")) for section in STUDY.sections[:7]
 )
 CLAIMS = {claim.id: claim for findings in STUDY.findings for claim in findings.claims}
+TESTED_ELSEWHERE = ("analysis.irrep_ties", "analysis.analogies", "analysis.data_needed")
 NEVER, STUCK = {}, {"t_memorise": None}
 CASES = {}  # id -> a function that gives the arguments of made_up.runs, for yes or for no
 
@@ -439,7 +440,7 @@ def test_no_verdict_function_lacks_its_cases():
         for claim in CLAIMS.values()
         if claim.run
         and function(claim) not in covered
-        and not function(claim).__module__.startswith(("analysis.irrep_ties", "analysis.analogies"))
+        and not function(claim).__module__.startswith(TESTED_ELSEWHERE)
     ]
     assert lacking == []
 

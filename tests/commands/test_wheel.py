@@ -56,7 +56,7 @@ def test_the_whole_pipeline_in_smoke_form(installed, tmp_path):
     results = folder / "results/smoke"
     assert [p.name for p in (folder / "results").iterdir()] == ["smoke"]
     assert all(json.loads(p.read_text())["smoke"] for p in results.glob("*.json"))
-    assert len(list(results.glob("0*.json"))) == len(list(ROOT.glob("experiments/0*.py")))
+    assert len(list(results.glob("[0-9]*.json"))) == len(list(ROOT.glob("experiments/[0-9]*.py")))
     generated = results / "paper/generated"
     assert all(
         "SMOKE" in p.read_text() for p in generated.rglob("*") if p.suffix in (".tex", ".md")
