@@ -168,6 +168,15 @@ def _match_layouts(optimizer: Any) -> None:
         for p in group["params"]:
             if isinstance(optimizer, FusedAdam | kernels.KernelOptimizer) or group.get("fused"):
                 p.data = p.data.contiguous()
+                sizes = {
+                    value.shape
+                    for key, value in optimizer.state.get(p, {}).items()
+                    if key != "step"
+                }
+                if p.dtype != torch.float32 or sizes - {p.shape}:  # a fused kernel checks nothing
+                    raise InputError(
+                        "a plug-in changed a parameter's shape or type during training"
+                    )
             gradient = p.grad
             if gradient is None:
                 continue

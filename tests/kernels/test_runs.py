@@ -10,7 +10,7 @@ from plugged import interrupt, own
 from torch.nn import functional as F
 
 from groklab import list_snapshots, load_snapshot, train
-from groklab.errors import GroklabWarning
+from groklab.errors import GroklabWarning, InputError
 from groklab.kernels import choice, helper
 from groklab.kernels.compiled import Compiled
 from groklab.kernels.general import Portable
@@ -204,3 +204,16 @@ def test_a_users_parts_see_what_they_would_without_kernels(
 
 def test_a_users_probe_leaves_the_weights_bits_alone():
     assert train(tiny(probes=(curvature,))).hashes == train(tiny()).hashes
+
+
+def growing(_n_symbols, _train):
+    def edit(model, step):
+        if step == 2:
+            model.W_U.data = torch.cat([model.W_U.data] * 2)
+
+    return edit
+
+
+def test_a_parameter_that_outgrows_the_optimizers_state_is_refused():
+    with pytest.raises(InputError, match="changed a parameter's shape"):
+        train(tiny(edits=(growing,)))
