@@ -68,9 +68,13 @@ def factors(runs: Runs, kind: str) -> tuple[list[float], list[float]]:
             by_seed[a.record.sha256, b.record.sha256] = factor(m.event(a.record), m.event(b.record))
             for pair in (a, b):
                 by_rounding[pair.record.sha256] = factor(m.event(pair.record), pair.first_grok)
-    if not by_rounding:
-        raise NotRun
     return list(by_rounding.values()), list(by_seed.values())
+
+
+def some(values: list[float]) -> list[float]:
+    if not values:
+        raise NotRun
+    return values
 
 
 @findings.number("rounding.retrained")
@@ -94,13 +98,13 @@ def compared(runs: Runs, kind: str) -> str:
 @findings.number("rounding.mlp.by-rounding", "mlp", 0)
 @findings.number("rounding.mlp.by-seed", "mlp", 1)
 def typical(runs: Runs, kind: str, which: int) -> str:
-    return f"{median(factors(runs, kind)[which]):.2f}"
+    return f"{median(some(factors(runs, kind)[which])):.2f}"
 
 
 @findings.number("rounding.transformer.most", "transformer")
 @findings.number("rounding.mlp.most", "mlp")
 def most(runs: Runs, kind: str) -> str:
-    return f"{max(factors(runs, kind)[0]):.2f}"
+    return f"{max(some(factors(runs, kind)[0])):.2f}"
 
 
 @findings.number("rounding.once")
@@ -140,7 +144,7 @@ def rounding(runs: Runs) -> Figure:
                 face = colour if groks == 2 else "white"
                 scatter.plot(min(first, steps), m.capped(record), markerfacecolor=face, **look)
         for values, cause, dashes in ((by_rounding, "rounding", "-"), (by_seed, "seed", "--")):
-            share = np.arange(len(values) + 1) / len(values)
+            share = np.linspace(0, 1, len(values) + 1)
             name = f"{label}, by {cause}"
             shares.step([1, *sorted(values)], share, dashes, where="post", color=colour, label=name)
     scatter.set(xscale="log", yscale="log", xlabel=f"{T_GROK}, first training")

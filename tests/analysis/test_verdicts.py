@@ -379,7 +379,7 @@ def _(yes):
     untouched = groks(2000, early=(1, 2, 3), late=(1, 2, 3))
 
     def intervened(slot):
-        if not slot.config.scale_irreps:
+        if not getattr(slot.config, "scale_irreps", None):  # a measurement has no such field
             return None
         boosted = slot.config.scale_irreps if slot.config.scale_factor > 1 else ()
         return groks(1000, late=(2, 3, *boosted)) if yes else untouched

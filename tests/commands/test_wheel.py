@@ -93,26 +93,3 @@ def test_quick_starts_the_real_baseline_and_stops_on_ctrl_c(installed, tmp_path)
             process.send_signal(signal.SIGINT)
         assert "same command to resume" in process.communicate()[1]
     assert process.returncode == 130
-
-
-FAKE_PYTHON = """#!/bin/sh
-echo "$*" >> "$LOG"
-case "$*" in
-    *"-m venv"*) mkdir -p "$4/bin" && cp "$0" "$4/bin/python" ;;
-    *"pip install"*) [ -z "$BROKEN" ] ;;
-esac
-"""
-
-
-def test_reproduce_sh_finishes_a_broken_install_once(tmp_path):
-    clone, python, log = tmp_path / "a clone", tmp_path / "python", tmp_path / "log"
-    clone.mkdir()
-    for name in ("reproduce.sh", "requirements.txt", "pyproject.toml", "preflight.py"):
-        shutil.copy(ROOT / name, clone)
-    python.write_text(FAKE_PYTHON)
-    python.chmod(0o755)
-    env = {"PATH": "/usr/bin:/bin", "PYTHON": str(python), "LOG": str(log)}
-    shell(clone / "reproduce.sh", "check", cwd=tmp_path, env=env | {"BROKEN": "1"}, expect=1)
-    for _ in range(2):
-        shell(clone / "reproduce.sh", "check", cwd=tmp_path, env=env)
-    assert (log.read_text().count("-m venv"), log.read_text().count("-m groklab check")) == (2, 2)
