@@ -376,7 +376,7 @@ def outcome_map(runs: Runs) -> Figure:
     """On Study B's grid, generalisation is almost AdamW's alone. A cell's colour and percentage are
     the outcome and last held-out accuracy of the study's own run, repeated. Direct means that it
     generalises with no logged delay. The count below is of our five seeds that generalise, with
-    PyTorch's fused optimizers."""
+    our own fused kernels."""
     figure, panels = grid(1, 4, 1.8, sharey=True)
     for axes, optimizer in zip(panels, OPTIMIZERS, strict=True):
         keys = [[(optimizer, lr, decay) for decay in script.DECAYS] for lr in script.LEARNING_RATES]

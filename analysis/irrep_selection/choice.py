@@ -21,7 +21,7 @@ from groklab.report.findings import Findings, Rows
 from groklab.report.fragility import threshold
 from groklab.report.ledger import Criteria
 from groklab.report.words import count_of, percent, show
-from groklab.store.provenance import kind_of_core
+from groklab.store.provenance import is_portable, kind_of_core
 from groklab.study import Condition, NotRun, Runs
 
 script = import_module("07_irrep_selection")
@@ -162,7 +162,8 @@ def optimizer(runs: Runs) -> Criteria:
 @findings.number("interventions.other-core")
 def other_core(runs: Runs) -> str:
     pairs = [pair for design in DESIGNS for pair in intervened(runs, *design)]
-    return count_of([len({kind_of_core(runs.provenance(r)) for r in pair}) > 1 for pair in pairs])
+    sources = ([runs.provenance(r) for r in pair] for pair in pairs)
+    return count_of([len({is_portable(p) or kind_of_core(p) for p in two}) > 1 for two in sources])
 
 
 @findings.number("boost.init.share", "init")
