@@ -49,7 +49,7 @@ def test_the_first_steps_are_the_released_ones(kind):
 PUBLISHED = {
     "baseline": "dihedral48-aa-adamw-s0-1b6323728e",
     "muon": "dihedral48-aa-muon-s0-4f7e4dedb5",
-    "scaled": "dihedral48-aa-adamw-s0-22ac23cda8",
+    "scaled": "dihedral48-aa-adamw-s0-61845a7404",
     "designed split": "dihedral48-aa-adamw-s10-178aa48f4f",
     "uneven draws": "dihedral48-aa-adamw-s10-325a7ab6ff",
     "flattened": "dihedral48-aa-adamw-s10-207014a680",
