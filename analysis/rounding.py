@@ -10,6 +10,7 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
+from conditions import BASELINE
 from matplotlib.figure import Figure
 
 from analysis.markers import T_GROK, grid, step_ticks
@@ -21,7 +22,7 @@ from groklab.report.findings import Findings
 from groklab.report.plotting import HELD_OUT, INK, REFERENCE
 from groklab.report.words import count_of
 from groklab.store.provenance import is_portable
-from groklab.study import NotRun, Runs
+from groklab.study import Condition, NotRun, Runs
 
 FIRST = read_json(Path(__file__).with_name("first_training.json"), "Restore it.")
 findings = Findings(other_rounding=FIRST["verdicts"])
@@ -52,13 +53,15 @@ def factor(a: float, b: float) -> float:
     return max(a, b) / min(a, b)
 
 
-def factors(runs: Runs, kind: str) -> tuple[list[float], list[float]]:
+def factors(
+    runs: Runs, kind: str, only: Condition | None = None
+) -> tuple[list[float], list[float]]:
     """By how much t_grok differs between two trainings of a seed, and between two retrained seeds.
 
     Both come from the same runs: those that grok both times, in conditions with two or more such.
     """
     by_rounding, by_seed = {}, {}
-    for name in runs.slots:
+    for name in [only.name] if only else runs.slots:
         both = [
             pair
             for pair in pairs(runs, list(runs.finished(name).values()), kind)
@@ -97,8 +100,10 @@ def compared(runs: Runs, kind: str) -> str:
 @findings.number("rounding.transformer.by-seed", "transformer", 1)
 @findings.number("rounding.mlp.by-rounding", "mlp", 0)
 @findings.number("rounding.mlp.by-seed", "mlp", 1)
-def typical(runs: Runs, kind: str, which: int) -> str:
-    return f"{median(some(factors(runs, kind)[which])):.2f}"
+@findings.number("rounding.baseline.by-rounding", "transformer", 0, BASELINE)
+@findings.number("rounding.baseline.by-seed", "transformer", 1, BASELINE)
+def typical(runs: Runs, kind: str, which: int, only: Condition | None = None) -> str:
+    return f"{median(some(factors(runs, kind, only)[which])):.2f}"
 
 
 @findings.number("rounding.transformer.most", "transformer")
