@@ -7,7 +7,7 @@ import math
 from itertools import combinations
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from conditions import BASELINE
@@ -142,7 +142,12 @@ def rounding(runs: Runs) -> Figure:
     figure, (scatter, shares) = grid(1, 2, 2.3)
     for kind, (label, colour, marker) in KINDS.items():
         by_rounding, by_seed = factors(runs, kind)
-        look = {"color": colour, "marker": marker, "markersize": 3, "markeredgewidth": 0.6}
+        look: dict[str, Any] = {
+            "color": colour,
+            "marker": marker,
+            "markersize": 3,
+            "markeredgewidth": 0.6,
+        }
         scatter.plot([], [], label=label, linestyle="", **look)
         for record, first, steps in pairs(runs, runs.distinct(), kind):
             if groks := math.isfinite(first) + m.grokked(record):

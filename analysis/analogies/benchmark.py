@@ -1,7 +1,7 @@
 """The rules of `groklab.benchmark`: one more peer, in the table and the figure of methods."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from matplotlib.axes import Axes
@@ -12,7 +12,7 @@ from groklab import InputError, RunConfig
 from groklab.report.findings import Exhibit, Rows
 from groklab.report.plotting import HELD_OUT, literal
 from groklab.store.provenance import machine_of
-from groklab.study import Condition, Runs
+from groklab.study import Condition, Named, Runs
 
 # The data, and what counts as grokking. A config that has others is refused.
 FIXED = (
@@ -74,5 +74,5 @@ def _timed(published: Runs) -> list[Condition]:
     return [script.PLAIN, *script.TIMED.values(), *firsts]
 
 
-def _machines(runs: Runs, arms: list[Condition]) -> set[str]:
+def _machines(runs: Runs, arms: Iterable[Named]) -> set[str]:
     return {machine_of(runs.provenance(record)) for record in runs.distinct(arms)}
