@@ -63,7 +63,8 @@ def verdicts(runs: Runs) -> Rows:
     """What Studies A and B conclude, what we find on their own conditions, and what we find beyond
     them. Reproduced: the evidence that the source gave appears in our runs too. Limited by an
     experiment: it shows that the conclusion needs the source's conditions. One seed: a part of the
-    test rests on a single run. Fragile: the verdict changes if a threshold moves by a fifth or a seed is left out, or it changed with the rounding.
+    test rests on a single run. Fragile: the verdict changes if a threshold moves by a fifth or a
+    seed is left out, or it changed with the rounding.
     First test: what we found before we changed the test, if it differs. Late
     test: written after its runs."""
     return _conclusions(runs)

@@ -177,7 +177,7 @@ class Runs:
             raise NotRun
         return found
 
-    def distinct(self, conditions: Iterable[Condition | str] | None = None) -> list[Record]:
+    def distinct(self, conditions: Iterable[Named] | None = None) -> list[Record]:
         """The finished runs of these conditions, or of all, with a shared run given once."""
         chosen = self.slots if conditions is None else conditions
         return list({r.sha256: r for c in chosen for r in self.finished(c).values()}.values())
