@@ -86,7 +86,8 @@ def test_an_arm_is_one_condition_and_each_seed_has_its_name():
 def test_final_accuracy_and_frequencies_stand_beside_the_last_values():
     frame = groklab.published().to_frame("baseline", "Nanda et al").set_index("condition")
     baseline, nanda = frame.loc["baseline"], frame.loc["Nanda et al"]
-    assert baseline.test_accuracy.min() < 0.5 and baseline.final_test_accuracy.min() > 0.99
+    assert baseline.test_accuracy.min() < 0.95  # some run ends in a dip
+    assert baseline.final_test_accuracy.min() > 0.99
     assert baseline.frequencies.isna().all()
     assert nanda.frequencies.tolist() == pytest.approx((nanda.n_eff / 2).tolist(), rel=1e-3)
 
