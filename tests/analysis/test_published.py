@@ -4,6 +4,7 @@ import json
 import math
 import re
 from pathlib import Path
+from statistics import median
 
 import pytest
 from matplotlib.figure import Figure
@@ -87,7 +88,11 @@ def test_final_accuracy_and_frequencies_stand_beside_the_last_values():
     frame = groklab.published().to_frame("baseline", "Nanda et al").set_index("condition")
     baseline, nanda = frame.loc["baseline"], frame.loc["Nanda et al"]
     assert baseline.test_accuracy.min() < 0.95  # some run ends in a dip
-    assert baseline.final_test_accuracy.min() > 0.99
+    last_fifths = [
+        r.accuracy("test")[r.steps >= 0.8 * r.steps[-1]] for r in groklab.published()["baseline"]
+    ]
+    assert baseline.final_test_accuracy.tolist() == pytest.approx(list(map(median, last_fifths)))
+    assert baseline.final_test_accuracy.min() > 0.95  # which no run's final value does
     assert baseline.frequencies.isna().all()
     assert nanda.frequencies.tolist() == pytest.approx((nanda.n_eff / 2).tolist(), rel=1e-3)
 
