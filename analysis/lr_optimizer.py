@@ -26,7 +26,7 @@ from groklab.report.labels import phrase
 from groklab.report.ledger import Criteria
 from groklab.report.plotting import HELD_OUT
 from groklab.report.words import percent
-from groklab.study import Condition, NotRun, Runs
+from groklab.study import Condition, Runs
 
 script = import_module("04_lr_optimizer")
 reproduction = import_module("01_reproduction")
@@ -245,13 +245,6 @@ def rising_rows(runs: Runs, optimizer: str) -> str:
     """The rows of equal shrinkage along which median t_grok never falls."""
     rows = GRIDS[optimizer].values()
     return words.count_of([falls(medians(runs, row, "t_grok")[0][::-1]) for row in rows])
-
-
-@findings.number("overlap.precision")
-def overlap_across_precisions(runs: Runs) -> str:
-    if not (overlaps := same_seed_overlaps(runs, BASELINE, reproduction.FP32)):
-        raise NotRun
-    return f"{fmean(overlaps):.2f}"
 
 
 def fitted_runs(runs: Runs, optimizer: str) -> str:

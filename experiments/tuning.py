@@ -66,8 +66,8 @@ class Course:
     def __init__(self, peer: Peer, runs: Runs) -> None:
         self.peer, self.runs, self.is_done = peer, runs, False
         self.conditions: list[Condition] = []
-        self.tries: list[Try] = []
-        self.winners: list[Try] = []  # of the first tuning, and of the second
+        self.tunings: list[list[Try]] = []  # the first, and the second
+        self.winners: list[Try] = []  # of each tuning that has ended
         self.rungs: dict[float, Condition] = {}  # at each fraction, the last that was trained
         with suppress(NotRun):
             first = self._tune("tuning", peer.starts, peer.tuning_fraction, peer.tuning_seeds)
@@ -78,14 +78,14 @@ class Course:
             self.is_done = True
 
     def _tune(self, word: str, starts: Sequence[Settings], fraction: float, seeds: int) -> Try:
-        tried: list[Settings] = []
+        tried: list[Try] = []
+        self.tunings.append(tried)
         best: Try | None = None
 
         def wins(settings: Settings) -> bool:
             nonlocal best
-            if settings in tried:
+            if any(settings == each.settings for each in tried):
                 return False
-            tried.append(settings)
             # A try stops once it is too slow to win.
             steps = int(min(self.peer.tuning_steps, max(100, best.t_grok if best else math.inf)))
             name = f"{word} {self.peer.name}: {label(settings)}"
@@ -93,7 +93,7 @@ class Course:
             records = self._records(condition)
             furthest = median(record.accuracy("test").max() for record in records)
             this = Try(settings, condition, median(map(measures.event, records)), furthest)
-            self.tries.append(this)
+            tried.append(this)
             best = this if best is None or this.beats(best) else best
             return best is this
 

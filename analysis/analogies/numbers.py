@@ -72,7 +72,7 @@ def of_peer(runs: Runs, peer: Any, function: Callable[..., str], *more: Any) -> 
 
 
 def least_of_peer(runs: Runs, peer: Any) -> str:
-    return settled(runs, peers.ladder(runs, peer))
+    return percent(peers.settled_need(runs, peers.ladder(runs, peer)))
 
 
 def at_limit(runs: Runs, peer: Any, below: bool, function: Callable[..., str], *more: Any) -> str:
@@ -90,10 +90,6 @@ def held(runs: Runs, count: bool) -> str:
     if count:
         return show(median_low(len(each.leading) for each in spectra))
     return f"{median(each.power[each.group.indices(each.leading)].sum() for each in spectra):.1%}"
-
-
-def settled(runs: Runs, rungs: peers.Ladder) -> str:
-    return percent(peers.settled_need(runs, rungs))
 
 
 def on_plateau(runs: Runs, end: int) -> str:
@@ -123,8 +119,7 @@ for name, arm in ARMS.items():
         quote(f"{name}.{statistic}", of_arm, arm, statistic)
     if arm.config.fraction == 0.3 and arm is not script.PLAIN:
         quote(f"{name}.sooner", ratio, script.PLAIN, arm)
-for how, rungs in peers.OURS.items():
-    quote(f"{how}.least", settled, rungs)
+for how in peers.OURS:
     quote(f"{how}.gain", ratio, script.PLAIN, script.METHOD[how], False)
     quote(f"{how}.seconds", tables.seconds, script.TIMED[how])
 quote("norm.plain", early_norm, script.PLAIN)
@@ -134,7 +129,6 @@ quote("shown.grok", first_seed, script.LESS["hold"][0.1])
 quote("shown.plain", first_seed, script.PLAIN)
 quote("held.irreps", held, True)
 quote("held.share", held, False)
-quote("alone.least", settled, script.COMPLETED)
 for fraction, alone in script.COMPLETED.items():
     quote(f"alone.{100 * fraction:.0f}.succeeds", tables.successes, alone)
     quote(f"alone.{100 * fraction:.0f}.agreement", searched, fraction, "agreement", ".2f")

@@ -180,7 +180,8 @@ def tuning(runs: Runs) -> Rows:
             "best held-out accuracy": percent(tried.accuracy),
         }
         for peer in (*script.PEERS, *script.HYPERCUBES)
-        for tried in Course(peer, runs).tries
+        for tries in Course(peer, runs).tunings
+        for tried in tries
     ]
 
 
@@ -196,17 +197,20 @@ def winners(runs: Runs) -> Rows:
     """The settings that won each peer's tuning, and its second tuning where it first failed. The last
     column has the winner's median step on the tuning seeds, or else its best held-out accuracy."""
 
-    def row(peer: Peer, winner: Try, tries: list[Try]) -> dict[str, str]:
+    def row(peer: Peer, winner: Try, tries: list[Try], is_first: bool) -> dict[str, str]:
         fraction, groks = winner.condition.config.fraction, math.isfinite(winner.t_grok)
-        word = winner.condition.name.split()[0]
         outcome = words.median_event(runs[winner.condition])
         return {
-            "peer": peer.name if word == "tuning" else "",
+            "peer": peer.name if is_first else "",
             "from": percent(fraction),
-            "tries": str(sum(each.condition.name.startswith(word) for each in tries)),
+            "tries": str(len(tries)),
             "winner": _chosen(peer, winner),
             "gets to": f"step {outcome}" if groks else f"{percent(winner.accuracy)} right",
         }
 
     courses = [peers.course(runs, peer) for peer in (*script.PEERS, *script.HYPERCUBES)]
-    return [row(each.peer, winner, each.tries) for each in courses for winner in each.winners]
+    return [
+        row(course.peer, winner, tries, winner is course.winners[0])
+        for course in courses
+        for winner, tries in zip(course.winners, course.tunings, strict=False)
+    ]

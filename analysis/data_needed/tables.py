@@ -108,7 +108,6 @@ def quote(name: str, function: Callable[..., str], *arguments: Any) -> None:
     findings.number(f"needed.{name}", *arguments)(function)
 
 
-quote("small.least", numbers.settled, script.SMALL)
 for fraction, arm in script.SMALL.items():
     for statistic in ("grokked", "grok"):
         quote(f"small.{100 * fraction:.0f}.{statistic}", numbers.of_arm, arm, statistic)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from importlib import import_module
-from statistics import median
 
 import numpy as np
 from conditions import (
@@ -22,7 +21,6 @@ from groklab.report.findings import Findings, Rows
 from groklab.report.fragility import threshold
 from groklab.report.ledger import Criteria
 from groklab.report.plotting import REFERENCE, STRUCTURE, log_steps
-from groklab.report.words import show
 from groklab.study import Condition, NotRun, Runs
 
 script = import_module("07_irrep_selection")
@@ -139,20 +137,10 @@ def cause(runs: Runs) -> Criteria:
 
 @findings.number("ablation.keep", "keep", LEADING)
 @findings.number("ablation.drop", "drop", LEADING)
-@findings.number("ablation.random", "keep", RANDOM)
 def ablated_accuracy(runs: Runs, kind: str, sets: slice) -> str:
     records = [r for r in runs[BASELINE] if r["ablations"]]
     values = [v for r in records for v in ablation_at(r, f"{kind}_accuracy", last_grokked(r))[sets]]
     return words.spread(values, "{:.1%}".format)
-
-
-@findings.number("restricted.leading", "restricted_loss", LEADING)
-@findings.number("restricted.random", "restricted_loss", RANDOM)
-@findings.number("excluded.leading", "excluded_loss", LEADING)
-@findings.number("excluded.random", "excluded_loss", RANDOM)
-def loss_before_jump(runs: Runs, name: str, sets: slice) -> str:
-    values = [v for r in traced(runs) for v in ablation_at(r, name, before_jump(r))[sets]]
-    return show(median(values), 2)
 
 
 @findings.table()
@@ -181,7 +169,8 @@ def restricted_loss(runs: Runs) -> Figure:
     """The winners' restricted loss falls on the plateau, before that of random irreps: median losses
     over baseline seeds with the logits projected on either set, and the winners' range. Left:
     averaged over held-out rows. Middle: over the whole table, where memorised rows leak in. Right:
-    training loss with that projection removed. The grey line is a uniform guess."""
+    training loss with that projection removed. The grey line is a uniform guess. These losses are
+    Nanda et al.'s, and they need hindsight to choose the irreps."""
     records = traced(runs)
     figure, panels = grid(1, 3, 1.7, sharey=True)
     titles = {

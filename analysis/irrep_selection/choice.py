@@ -8,20 +8,18 @@ from itertools import product
 from statistics import fmean, median
 
 import numpy as np
-from conditions import BASELINE, MUON
+from conditions import BASELINE
 from irrep_measures import candidates, overlap, winners
 from scipy import stats
 
 from analysis.criteria import most, significant
 from analysis.intervals import slowdown
 from groklab import Record
-from groklab.report import measures as m
 from groklab.report import words
 from groklab.report.findings import Findings, Rows
 from groklab.report.fragility import threshold
 from groklab.report.ledger import Criteria
-from groklab.report.words import count_of, percent, show
-from groklab.store.provenance import is_portable, kind_of_core
+from groklab.report.words import show
 from groklab.study import Condition, NotRun, Runs
 
 script = import_module("07_irrep_selection")
@@ -159,76 +157,11 @@ def optimizer(runs: Runs) -> Criteria:
             yield ours <= theirs, f"{ours:.2f} against {theirs:.2f} for the same {shared}"
 
 
-@findings.number("interventions.other-core")
-def other_core(runs: Runs) -> str:
-    pairs = [pair for design in DESIGNS for pair in intervened(runs, *design)]
-    sources = ([runs.provenance(r) for r in pair] for pair in pairs)
-    return count_of([len({is_portable(p) or kind_of_core(p) for p in two}) > 1 for two in sources])
-
-
-@findings.number("boost.init.share", "init")
-@findings.number("boost.memorisation.share", "memorisation")
-def share_after_boost(runs: Runs, moment: str) -> str:
-    """The boosted irrep's share of the embedding, just after it was scaled."""
-
-    def share(record: Record) -> float:
-        spectrum = record.spectrum(record.config.scale_step)
-        before = spectrum.power[spectrum.group.indices(record.config.scale_irreps)].sum()
-        lifted = before * record.config.scale_factor**2
-        return float(lifted / (lifted + 1 - before))
-
-    return words.spread([share(r) for _, r in intervened(runs, "boost", moment)], percent)
-
-
-@findings.number("interventions.twins")
-def twins(runs: Runs) -> str:
-    """Two conditions with one seed and recipe, so that only the core can set them apart."""
-    times = sorted(m.event(runs.first(condition)) for condition in (MUON, script.GRID[0, 0]))
-    return " and ".join(map(show, times))
-
-
-@findings.number("interventions.muon.accuracy", "muon")
-@findings.number("interventions.adamw.accuracy", "adamw")
-def accuracy_when_scaled(runs: Runs, optimizer: str) -> str:
-    pairs = intervened(runs, "boost", "memorisation")
-    chosen = [(u, r.config.scale_step) for u, r in pairs if u.config.optimizer == optimizer]
-    return words.spread([m.at(u, "test", step) for u, step in chosen], percent)
-
-
-@findings.number("overlap.split", "split")
-@findings.number("overlap.init", "init")
-@findings.number("overlap.neither", "neither")
-@findings.number("overlap.both-other-optimizer", "both, other optimizer")
-@findings.number("overlap.adamw.split", "split", script.ADAMW_GRID)
-@findings.number("overlap.adamw.init", "init", script.ADAMW_GRID)
-@findings.number("overlap.adamw.neither", "neither", script.ADAMW_GRID)
-def overlap_of_pairs(runs: Runs, shared: str, grid: Grid = script.GRID) -> str:
-    if not (pairs := grid_pairs(runs, grid)[shared]):
-        raise NotRun
-    return f"{mean_overlap(pairs):.2f}"
-
-
-@findings.number("overlap.split.p", "split")
-@findings.number("overlap.init.p", "init")
-@findings.number("overlap.adamw.split.p", "split", script.ADAMW_GRID)
-@findings.number("overlap.adamw.init.p", "init", script.ADAMW_GRID)
-def p_value(runs: Runs, shared: str, grid: Grid = script.GRID) -> str:
-    return f"{grid_test(runs, shared, grid):.4f}"
-
-
-def follows(runs: Runs, action: str, moment: str) -> str:
-    pairs = intervened(runs, action, moment)
-    return count_of([target_wins(r) == (action == "boost") for _, r in pairs])
-
-
-for action, moment in DESIGNS:
-    findings.number(f"{action}.{moment}.follows", action, moment)(follows)
-
-
 @findings.table()
 def interventions(runs: Runs) -> Rows:
     """Tripling the amplitude of the last-ranked loser, or cutting the first winner's to a third,
-    with the embedding's norm held. Muon runs, and one AdamW run to confirm."""
+    with the embedding's norm held. Muon runs, and one AdamW run to confirm. By memorisation the
+    loser has shrunk, so tripling gives it far less than at init. Only AdamW has a plateau then."""
     rows = []
     for action in ("boost", "suppress"):
         for moment in MOMENTS:
@@ -251,7 +184,8 @@ def interventions(runs: Runs) -> Rows:
 @findings.table()
 def overlaps(runs: Runs) -> Rows:
     """Mean overlap (Jaccard index) of the winning irreps between two runs, by what they share, on
-    4 splits × 4 inits with Muon. Chance is for random sets of the same sizes."""
+    4 splits × 4 inits with Muon. Chance is for random sets of the same sizes. A run that does not
+    grok enters with the irreps that lead at its end."""
     return [
         {
             "shared": shared,

@@ -207,13 +207,6 @@ def accuracy_half_way(runs: Runs) -> str:
     return percent(m.over_seeds(grokked, lambda r: m.at(r, "test", m.event(r) / 2)))
 
 
-@findings.number("prediction.hits.last-step")
-def hits_at_the_last_step(runs: Runs) -> str:
-    """Against a record's own `leading_irreps`, in place of the winners."""
-    rates = (hit_rate(predict(r), frozenset(r.summary["leading_irreps"])) for r in unseen(runs))
-    return percent(fmean(rates))
-
-
 @findings.number("prediction.p")
 def p_value(runs: Runs) -> str:
     return f"{permutation_test(unseen(runs))[1]:.4f}"

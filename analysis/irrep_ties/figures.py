@@ -150,10 +150,12 @@ def unfaithful(runs: Runs) -> Figure:
 
 @FINDINGS.figure()
 def early_growth(runs: Runs) -> Figure:
-    """Measured against predicted growth of the irreps in the first 50 steps: the derivation gives the
-    trend, and leaves most of the scatter. Each point is one two-dimensional irrep in one plain run of
-    seeds 10 to 19. On the line, the change in its lead is as predicted, with the one constant
-    fitted on seeds 0 to 9."""
+    """Measured against predicted growth of the irreps in the first 50 steps: the prediction gives
+    the trend, and leaves most of the scatter. While the logits are near zero and attention is near
+    uniform, the embedding's gradient is linear in the counts of operands against answers. So each
+    irrep's lead should move towards its lead in those counts, by one factor for all irreps, which
+    was fitted on seeds 0 to 9. This ignores Adam's scaling and the noise of batches. Each point is
+    one two-dimensional irrep in one plain run of seeds 10 to 19."""
     figure, panels = grid(1, 2, 2.4, sharex=True, sharey=True)
     for axes, matrix in zip(panels, ("embedding", "head"), strict=True):
         weight = ld.fit_weight(runs[script.BASELINE], matrix)

@@ -1,8 +1,6 @@
 """The numbers that the prose quotes."""
 
 from collections.abc import Callable
-from functools import partial
-from statistics import fmean
 
 from irrep_measures import winners
 
@@ -11,12 +9,12 @@ from analysis.irrep_ties import hypotheses as hy
 from analysis.irrep_ties import leads as ld
 from analysis.irrep_ties.design import ALL_PLAIN, FINDINGS, script
 from analysis.irrep_ties.hypotheses import pairs
-from analysis.irrep_ties.tables import TWINS, gain, hit_rate, wins
+from analysis.irrep_ties.tables import TWINS, gain, wins
 from groklab import Record
 from groklab.paper.macros import EACH_CONDITION, Statistic
 from groklab.report import measures as m
 from groklab.report import words
-from groklab.report.words import count_of, percent, show
+from groklab.report.words import count_of, show
 from groklab.study import Condition, Runs
 
 EACH_ARM: dict[str, Statistic] = {
@@ -68,33 +66,6 @@ for step in (100, 1500):
     FINDINGS.number(f"tie.all-plain.correlation.{step}", step)(later_correlation)
 
 
-@FINDINGS.number("tie.muon.lead.200", script.ACCELERATORS[0])
-@FINDINGS.number("tie.plain.lead.200", script.PLAIN)
-def lead_at_200(runs: Runs, arm: Condition) -> str:
-    return show(m.over_seeds(runs[arm], partial(ld.lead, step=200)), 2)
-
-
 @FINDINGS.number("tie.untouched.sooner")
 def untouched(runs: Runs) -> str:
     return show(1 / hy.untouched_ratio(pairs(runs, script.STEERED["split"], script.PLAIN)).value, 1)
-
-
-def _unseen_hits(runs: Runs, rule: str) -> str:
-    return hit_rate(hy.with_winners(hy.unseen(runs)), rule)
-
-
-for rule in ld.RULES:
-    FINDINGS.number(f"tie.hits.{rule}")(partial(_unseen_hits, rule=rule))
-
-
-@FINDINGS.number("tie.hits.chance")
-def chance(runs: Runs) -> str:
-    records = hy.with_winners(hy.unseen(runs))
-    return percent(fmean(ld.among(r, winners(r)).mean() for r in records))
-
-
-@FINDINGS.number("tie.explained.embedding", "embedding")
-@FINDINGS.number("tie.explained.head", "head")
-def explained(runs: Runs, matrix: str) -> str:
-    weight = ld.fit_weight(runs[script.BASELINE], matrix)
-    return percent(ld.explained(hy.unseen(runs), matrix, weight))

@@ -88,7 +88,8 @@ def lead_controls(runs: Runs) -> Rows:
     """Other strengths, controls and known accelerators, against all plain runs and against the plain
     runs of their own seeds.
     An arm's name gives its route and strength: the factor on the embedding, the share of the split
-    swapped, the share of the effective sample size given up, or Grokfast's gain."""
+    swapped, the share of the effective sample size given up, or Grokfast's gain. Grokfast is at
+    the baseline's rate, and its average starts at the first gradient, as its authors' does."""
     doses = [a for arms in script.DOSES.values() for a in arms if a not in script.STEERED.values()]
     controls = [*script.SHUFFLED.values(), *script.UNFAITHFUL.values(), *script.COUNTS.values()]
     return _rows(runs, [*doses, *controls, script.FLAT, *script.ACCELERATORS])

@@ -45,14 +45,14 @@ def test_tuning_finds_the_quickest_setting_and_has_tried_all_around_it(seed):
 
     course = Course(PEER, world(law))
     assert course.winners[0].settings == {"lr": lr, "weight_decay": decay}
-    tried = [each.condition.config for each in course.tries]
+    tried = [each.condition.config for each in course.tunings[0]]
     assert sum(c.fraction == 0.3 and distance(c, lr, decay) == 1 for c in tried) == 4
     assert [rung.config.lr for rung in course.rungs.values()] == [lr, lr]
 
 
 def test_a_try_stops_once_it_cannot_win():
     course = Course(PEER, world(lambda config: (500 + 250 * distance(config, 1 / 256, 1), 0)))
-    assert [each.condition.config.steps for each in course.tries] == [4000, 500, 500, 500, 500]
+    assert [each.condition.config.steps for each in course.tunings[0]] == [4000, 500, 500, 500, 500]
     assert len(course.winners) == 1 and min(course.rungs) == 0.03  # it never fails
 
 
