@@ -30,6 +30,11 @@ findings = Findings(other_rounding=FIRST["verdicts"])
 KINDS = {"transformer": ("transformers", HELD_OUT, "o"), "mlp": ("Study B's MLP", INK, "s")}
 
 
+def kind_of(record: Record) -> str:
+    name = record.config.model.partition("(")[0]
+    return name if name in ("mlp", "hypercube") else "transformer"
+
+
 class Pair(NamedTuple):
     """A retrained run, and its first training's t_grok, which may be infinite, and last step."""
 
@@ -43,8 +48,7 @@ def pairs(runs: Runs, records: list[Record], kind: str | None = None) -> list[Pa
     found = []
     for record in records:
         first = FIRST["events"].get(record.config.run_id)
-        is_of_kind = kind is None or (kind == "mlp") == (record.config.model == "mlp")
-        if first and is_of_kind and is_portable(runs.provenance(record)):
+        if first and kind in (None, kind_of(record)) and is_portable(runs.provenance(record)):
             found.append(Pair(record, math.inf if first[1] is None else first[1], first[2]))
     return found
 
@@ -58,7 +62,7 @@ def factors(
 ) -> tuple[list[float], list[float]]:
     """By how much t_grok differs between two trainings of a seed, and between two retrained seeds.
 
-    Both come from the same runs: those that grok both times, in conditions with two or more such.
+    Both come from the runs that grok both times.
     """
     by_rounding, by_seed = {}, {}
     for name in [only.name] if only else runs.slots:
@@ -69,8 +73,8 @@ def factors(
         ]
         for a, b in combinations(both, 2):  # by their hashes, since conditions can share a run
             by_seed[a.record.sha256, b.record.sha256] = factor(m.event(a.record), m.event(b.record))
-            for pair in (a, b):
-                by_rounding[pair.record.sha256] = factor(m.event(pair.record), pair.first_grok)
+        for pair in both:
+            by_rounding[pair.record.sha256] = factor(m.event(pair.record), pair.first_grok)
     return list(by_rounding.values()), list(by_seed.values())
 
 
@@ -106,10 +110,9 @@ def typical(runs: Runs, kind: str, which: int, only: Condition | None = None) ->
     return f"{median(some(factors(runs, kind, only)[which])):.2f}"
 
 
-@findings.number("rounding.transformer.most", "transformer")
-@findings.number("rounding.mlp.most", "mlp")
-def most(runs: Runs, kind: str) -> str:
-    return f"{max(some(factors(runs, kind)[0])):.2f}"
+@findings.number("rounding.transformer.most")
+def most(runs: Runs) -> str:
+    return f"{max(some(factors(runs, 'transformer')[0])):.1f}"
 
 
 @findings.number("rounding.once")

@@ -26,7 +26,7 @@ from groklab.store.records import Record, save_run
 from groklab.store.vouching import sources
 from groklab.study import ResultSet, Settings
 
-Part = Literal["start", "study-b", "analogies", "reopen", "size"]
+Part = Literal["start", "study-b", "analogies", "reopen", "size", "search"]
 HERE = Path(__file__).resolve().parent
 PATH = [HERE.parent, HERE, HERE.parent / "experiments"]
 STOP_AT_GROK = ["--precision", "fp32", "--stop-factor", "1", "--stop-margin", "0"]
@@ -166,6 +166,20 @@ def size(orders: tuple[int, int]) -> Iterator[Row]:
     yield "times as long", times[1] / times[0], f"{(orders[1] / orders[0]) ** 2:.0f}× the equations"
 
 
+def search() -> Iterator[Row]:
+    """A table that has only a part of a group's structure is the slowest: the search never settles."""
+    for task, fraction in (
+        ("dihedral:48", 0.3),
+        ("mod_quad:997", 0.9),
+        ("mod_div_or_sub:997", 0.9),
+    ):
+        setup = f"""from groklab import RunConfig, discover, make_split, make_task
+n, train = make_task({task!r}).n, make_split(RunConfig(task={task!r}, fraction={fraction})).train"""
+        usage = timed(setup, "discover(n, train)")
+        name = f"`discover` on {fraction:.0%} of `{task}`"
+        yield name, usage.seconds, f"peak {usage.peak_mb:,.0f} MB"
+
+
 def main(
     parts: tuple[Part, ...] = get_args(Part),
     method: str = "--edits analogies",
@@ -189,6 +203,7 @@ def main(
         "analogies": lambda: analogies(method, peer, seeds),
         "reopen": reopen,
         "size": lambda: size(orders),
+        "search": search,
     }
     print("{cpu}, {cpu_kernels}, torch {torch}".format(**environment("cpu")), flush=True)
     if {"start", "analogies"} & set(parts):  # fill the caches of Python, matplotlib and the kernels

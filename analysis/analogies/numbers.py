@@ -144,7 +144,6 @@ for peer in script.PEERS:
     quote(f"{peer.name}.grok", of_peer, peer, of_arm, "grok")
     quote(f"{peer.name}.seconds", of_peer, peer, tables.seconds)
     quote(f"{peer.name}.over-start", of_peer, peer, ratio, gains.START)
-    quote(f"{peer.name}.over-start.ratio", of_peer, peer, ratio, gains.START, False)
 for name, title in SETTINGS.items():
     setting = next(each for each in script.SETTINGS if each.name == title)
     quote(f"on.{name}.alone", tables.right_with_no_network, setting)

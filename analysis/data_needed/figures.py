@@ -19,8 +19,23 @@ LOOKS: dict[str, dict[str, Any]] = {
     "search": {"color": TREATED, "marker": "o"},
     "HyperCube": {"color": PEER, "marker": "s"},
     "enumeration": {"color": INK, "marker": "x", "linestyle": "--", "linewidth": 0.7},
-    "linear algebra": {"color": INK, "marker": "+", "linestyle": "", "markersize": 5},
+    "linear algebra": {
+        "color": INK,
+        "marker": "o",
+        "linestyle": "",
+        "markersize": 6,
+        "fillstyle": "none",
+        "markeredgewidth": 0.6,
+    },
     "floor": {"color": REFERENCE, "linewidth": 2.5, "alpha": 0.5, "zorder": 0},
+}
+LABELS = {
+    "transformer": "transformer, Muon",
+    "search": "our search",
+    "HyperCube": "shared HyperCube",
+    "enumeration": "exact: enumeration",
+    "linear algebra": "exact: linear algebra",
+    "floor": "floor: all symbols seen",
 }
 SIZE: dict[str, Any] = {"markersize": 3.5}
 FAILS = 150  # the height, in %, of the row for a learner that fails from every share
@@ -28,7 +43,7 @@ FAILS = 150  # the height, in %, of the row for a learner that fails from every 
 
 def _line(axes: Axes, learner: str, x: Sequence[float], shares: Sequence[float]) -> None:
     heights = [100 * share if math.isfinite(share) else math.nan for share in shares]
-    axes.plot(x, heights, label=learner, **SIZE | LOOKS[learner])
+    axes.plot(x, heights, label=LABELS.get(learner, learner), **SIZE | LOOKS[learner])
 
 
 def _axis_of_shares(axes: Axes, top: float) -> None:
@@ -43,20 +58,25 @@ def _by_order(runs: Runs, axes: Axes, family: str) -> None:
         with suppress(NotRun):
             tried = orders(learner, family)
             _line(axes, learner, tried, [need(runs, learner, family, n).enough for n in tried])
-    axes.set(xscale="log", xlim=(35, 1300), xlabel="order of the group, n")
+    axes.set(xscale="log", xlim=(35, 1300), xlabel="elements in the group")
     axes.set_xticks([50, 200, 1000], ["50", "200", "1,000"])
 
 
 def _by_noise(runs: Runs, axes: Axes) -> None:
     (family, n), noises = script.D48, (0, *script.NOISES)
-    for row, learner in enumerate(list(LOOKS)[:-1]):
+    failing: list[list[str]] = [[] for _ in noises]
+    for learner in list(LOOKS)[:-1]:
         with suppress(NotRun):
             shares = [need(runs, learner, family, n, noise).enough for noise in noises]
             _line(axes, learner, range(len(noises)), shares)
-            failed = [x + 0.14 * (row - 3) for x, share in enumerate(shares) if math.isinf(share)]
-            axes.plot(failed, [FAILS] * len(failed), **marks_only(SIZE | LOOKS[learner]))
+            for learners, share in zip(failing, shares, strict=True):
+                learners += [learner] * math.isinf(share)
+    for x, learners in enumerate(failing):
+        for place, learner in enumerate(learners):
+            aside = 0.2 * (place - (len(learners) - 1) / 2)
+            axes.plot(x + aside, FAILS, **marks_only(SIZE | LOOKS[learner]))
     axes.axhspan(105, 220, color="0.93", linewidth=0, zorder=0)
-    axes.text(-0.3, FAILS, "fails from 80%", va="center")
+    axes.text(-0.3, FAILS, "80% is too little", va="center")
     axes.set_xticks(range(len(noises)), [f"{noise:.0%}" for noise in noises])
     axes.set(xlabel="training answers that are wrong", xlim=(-0.4, 3.5))
 
@@ -64,14 +84,16 @@ def _by_noise(runs: Runs, axes: Axes) -> None:
 @findings.figure()
 def data_needed(runs: Runs) -> Figure:
     """How much of a group's multiplication table each learner needs: the least share from which most
-    of its seeds get 99% of the other answers right. At the floor, every symbol has just been seen.
-    The search is our method. The transformer is trained with Muon, for at most 3,000 steps."""
+    of its three to five seeds get 99% of the other answers right. The two exact solvers, our search and
+    HyperCube assume a group, or nearly one. The two networks do not, and have 3,000 steps. Left: the
+    symmetries of ever larger polygons; a line ends where larger ones were too costly. Right: those of
+    the 48-gon, with label noise."""
     figure, (by_order, by_noise) = grid(1, 2, 2.25, sharey=True)
     _by_order(runs, by_order, "dihedral")
     _by_noise(runs, by_noise)
     _axis_of_shares(by_order, 220)
     by_order.set(title="Dihedral groups, no wrong answer", ylabel="least share of the table")
-    by_noise.set_title("D48, of order 96")
+    by_noise.set_title("D48, with 96 elements")
     figure.legend(*by_order.get_legend_handles_labels(), loc="outside right center")
     return figure
 
@@ -83,12 +105,12 @@ def families(runs: Runs) -> Figure:
     for linear algebra and the floor, so a mark can lie just below the floor. Linear algebra fails on every
     group that contains A5, and the small network on the first two Frobenius groups. The other missing marks
     were too costly."""
-    figure, panels = grid(1, len(script.FAMILIES), 2.6, sharex=True, sharey=True)
+    figure, panels = grid(1, len(script.FAMILIES), 2.7, sharex=True, sharey=True)
     for axes, family in zip(panels, script.FAMILIES, strict=True):
         _by_order(runs, axes, family)
         _axis_of_shares(axes, 100)
         axes.set(title=family, xlabel="order, n")
     panels[0].set_ylabel("least share of the table")
     handles = panels[1].get_legend_handles_labels()
-    figure.legend(*handles, loc="outside upper center", ncols=len(LOOKS), columnspacing=1)
+    figure.legend(*handles, loc="outside upper center", ncols=4)
     return figure

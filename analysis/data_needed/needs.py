@@ -14,7 +14,7 @@ from search_measures import WITHIN
 from analysis.intervals import Estimate, enough
 from groklab.report import measures as m
 from groklab.report.findings import Findings
-from groklab.study import NotRun, Runs
+from groklab.study import Condition, NotRun, Runs
 
 script = import_module("10_data_needed")
 findings = Findings(script.SECTION, quote_conditions=False)
@@ -55,11 +55,16 @@ def need(runs: Runs, learner: str, family: str, n: int, noise: float = 0) -> Nee
     return Need(least / WITHIN, least)
 
 
-def _of_ladder(runs: Runs, ladder: Ladder) -> Need:
-    rungs = [ladder.first, *runs.following(ladder.first)]
-    if any(most_grok(runs, rung) is None for rung in rungs):
+def rungs(runs: Runs, ladder: Ladder) -> dict[float, Condition]:
+    """By their share of the table, once each is decided."""
+    found = [ladder.first, *runs.following(ladder.first)]
+    if any(most_grok(runs, rung) is None for rung in found):
         raise NotRun
-    groks = {rung.config.fraction: most([*map(m.grokked, runs[rung])]) for rung in rungs}
+    return {rung.config.fraction: rung for rung in found}
+
+
+def _of_ladder(runs: Runs, ladder: Ladder) -> Need:
+    groks = {share: most([*map(m.grokked, runs[c])]) for share, c in rungs(runs, ladder).items()}
     least = min((share for share in groks if groks[share]), default=math.inf)
     return Need(max((share for share in groks if share < least), default=0), least)
 

@@ -32,7 +32,8 @@ def power(runs: Runs, learner: str, family: str) -> str:
 @findings.table()
 def powers(runs: Runs) -> Rows:
     """The power of the order that each learner's least share goes as, with its 95% interval. A fixed
-    share would be 0, and n log n equations about −0.8 at these orders. A dash means under three orders."""
+    share would be 0, and n log n equations about −0.8 at these orders. A dash means under three orders.
+    The networks' shares lie on a grid, so two of their fits can be the same."""
     return [
         {"learner": learner} | {f: cell(power, runs, learner, f) for f in script.FAMILIES}
         for learner in ("floor", *LEARNERS)
@@ -58,6 +59,11 @@ def wrong_answers(runs: Runs) -> Rows:
 
 def furthest(runs: Runs, arm: Condition) -> str:
     return words.spread([*map(hypotheses.furthest, runs[arm])], percent)
+
+
+def furthest_with_most_data(runs: Runs, *place: Any) -> str:
+    rungs = needs.rungs(runs, script.MAP[place])
+    return furthest(runs, rungs[max(rungs)])
 
 
 @findings.table()
@@ -124,6 +130,7 @@ for learner in LEARNERS:
     quote(f"power.{learner}", power, learner, "dihedral")
     for noise in script.NOISES:
         quote(f"d48.{learner}.{100 * noise:.0f}", least, learner, *script.D48, noise)
+quote("d48.transformer.10.best", furthest_with_most_data, "transformer", *script.D48, 0.1)
 quote("at-the-floor", lambda runs: count_of(needs.at_the_floor(runs, *needs.SOLVABLE)))
 quote("search-over-enumeration", search_over_enumeration)
 quote("frobenius.similarity", measured, script.SIMILARITY, "completed", ".0%")

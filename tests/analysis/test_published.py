@@ -10,7 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import groklab
-from analysis import gdn_hybrid
+from analysis import gdn_hybrid, rounding
 from groklab import catalog
 from groklab.commands import budget
 from groklab.paper.generated_text import GeneratedText
@@ -32,6 +32,17 @@ def test_every_gdn_that_groks_flat_is_continued_well_past_it():
                 assert long.summary["steps"] >= 3 * t_grok
             seen = short["curves"]["test_correct"]
             assert long["curves"]["test_correct"][: len(seen)] == seen
+
+
+def test_the_largest_move_by_rounding_counts_conditions_of_one_seed_too():
+    runs, moves = catalog.published(), []
+    for record in runs.distinct():
+        first = rounding.FIRST["events"].get(record.config.run_id, [None, None])[1]
+        now, is_retrained = record.summary["t_grok"], "arithmetic" in runs.provenance(record)
+        if first and now and is_retrained and rounding.kind_of(record) == "transformer":
+            moves.append(max(first / now, now / first))
+    assert rounding.compared(runs, "transformer") == f"{len(moves):,}"
+    assert rounding.most(runs) == f"{max(moves):.1f}"
 
 
 def test_neighbouring_irreps_share_a_label_and_none_is_lost():
