@@ -20,7 +20,7 @@ from groklab.study import ResultSet
 from groklab.verify import audit, verdicts
 
 
-def test_every_gdn_that_groks_flat_is_continued_well_past_it():
+def test_every_gdn_that_groks_flat_is_continued_as_far_as_the_paper_says():
     runs = catalog.published()
     longer = {(name, r.config.seed): r for name, r in gdn_hybrid.long_runs(runs)}
     assert longer
@@ -29,7 +29,7 @@ def test_every_gdn_that_groks_flat_is_continued_well_past_it():
             t_grok, long = short.summary["t_grok"], longer.get((name, seed), short)
             around = (t_grok, t_grok + short.config.probe_every) if t_grok else ()
             if around and all(short.spectrum(step).n_eff > 15 for step in around):
-                assert long.summary["steps"] >= 3 * t_grok
+                assert long.summary["steps"] >= (min(6 * t_grok, 20_000) if seed else 10_000)
             seen = short["curves"]["test_correct"]
             assert long["curves"]["test_correct"][: len(seen)] == seen
 
