@@ -70,7 +70,8 @@ def _by_noise(runs: Runs, axes: Axes) -> None:
             shares = [need(runs, learner, family, n, noise).enough for noise in noises]
             _line(axes, learner, range(len(noises)), shares)
             for learners, share in zip(failing, shares, strict=True):
-                learners += [learner] * math.isinf(share)
+                if math.isinf(share):
+                    learners.append(learner)
     for x, learners in enumerate(failing):
         for place, learner in enumerate(learners):
             aside = 0.2 * (place - (len(learners) - 1) / 2)

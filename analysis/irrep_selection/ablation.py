@@ -135,11 +135,11 @@ def cause(runs: Runs) -> Criteria:
     return _ablated(runs, last_grokked)
 
 
-@findings.number("ablation.keep", "keep", LEADING)
-@findings.number("ablation.drop", "drop", LEADING)
-def ablated_accuracy(runs: Runs, kind: str, sets: slice) -> str:
+@findings.number("ablation.keep", "keep")
+@findings.number("ablation.drop", "drop")
+def ablated_accuracy(runs: Runs, kind: str) -> str:
     records = [r for r in runs[BASELINE] if r["ablations"]]
-    values = [v for r in records for v in ablation_at(r, f"{kind}_accuracy", last_grokked(r))[sets]]
+    values = [ablation_at(r, f"{kind}_accuracy", last_grokked(r))[0] for r in records]
     return words.spread(values, "{:.1%}".format)
 
 
