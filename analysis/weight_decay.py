@@ -165,6 +165,6 @@ event_figure(
 
 @findings.figure()
 def decay_removal(runs: Runs) -> Figure:
-    """The dips all but stop with the decay: held-out accuracy of seed 0 with decay throughout, and
+    """The dips die away once the decay stops: held-out accuracy of seed 0 with decay throughout, and
     with decay switched off at step 8000."""
     return dips_figure(runs, [BASELINE_LONG, script.UNTIL_8000], 1)
