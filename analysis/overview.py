@@ -106,7 +106,8 @@ def _tested(found: list[Entry], title: str, key: str = "statement") -> Rows:
 @overview.table(columns=widths(0.035, 0.115, 0.375, 0.28, 0.16))
 def tests(runs: Runs) -> Rows:
     """The test of each source conclusion. It is reproduced if all criteria hold, and partly if some
-    do. Semicolons part the criteria, and our value for each; >N is not within N steps."""
+    do. Semicolons part the criteria, and our value for each; >N is not within N steps. A fragile
+    verdict says what flips it: "with 0.96 for 0.8" means that a threshold of 0.8 is moved to 0.96."""
     return _tested(entries(runs, "conclusions"), "reported", "reported")
 
 

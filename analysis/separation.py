@@ -22,7 +22,7 @@ from groklab.report.fragility import threshold
 from groklab.report.labels import phrase
 from groklab.report.ledger import Criteria
 from groklab.report.plotting import INK, N_EFF, REFERENCE, irrep_name
-from groklab.report.words import percent, show
+from groklab.report.words import show
 from groklab.study import NotRun, Runs
 
 reproduction = import_module("01_reproduction")
@@ -76,7 +76,7 @@ def area(runs: Runs) -> float:
 
 @findings.number("separation.auc")
 def area_in_words(runs: Runs) -> str:
-    return percent(area(runs))
+    return f"{area(runs):.1%}"
 
 
 def within_the_ranges(runs: Runs) -> Criteria:

@@ -25,7 +25,8 @@ def sooner(runs: Runs, arm: Condition) -> Comparison:
 def share_that_grok(runs: Runs, arm: Condition) -> tuple[float, str]:
     flags = [*map(m.grokked, records := enough(runs[arm]))]
     reached = percent(median(m.final(record, "test") for record in records))
-    return fmean(flags), f"{arm.name}: {count_of(flags)} grok, and the median ends at {reached}"
+    name = arm.name.replace("watched", "plain")
+    return fmean(flags), f"{name}: {count_of(flags)} grok, and the median ends at {reached}"
 
 
 def least_fractions(

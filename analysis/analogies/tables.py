@@ -149,7 +149,7 @@ def _setting(runs: Runs, setting: Any) -> dict[str, str]:
 @FINDINGS.table()
 def analogy_controls(runs: Runs) -> Rows:
     """The method beside its controls, on seeds from 50. The last column is the plain runs' steps over
-    the arm's, with its 95% interval."""
+    the arm's, with its 95% interval. An equal lift amplifies that many of the group's irreps tenfold."""
     at_thirty = [script.PLAIN, *script.METHOD.values(), script.BRIEF, script.SHUFFLED]
     at_thirty += script.LIFTS.values()
     at_ten = [script.PLAIN_TENTH, script.LESS["hold"][0.1], script.SHUFFLED_HOLD]

@@ -77,7 +77,7 @@ def _by_noise(runs: Runs, axes: Axes) -> None:
             aside = 0.2 * (place - (len(learners) - 1) / 2)
             axes.plot(x + aside, FAILS, **marks_only(SIZE | LOOKS[learner]))
     axes.axhspan(105, 220, color="0.93", linewidth=0, zorder=0)
-    axes.text(-0.3, FAILS, "80% is too little", va="center")
+    axes.text(-0.3, FAILS, "fails even with 80%", va="center")
     axes.set_xticks(range(len(noises)), [f"{noise:.0%}" for noise in noises])
     axes.set(xlabel="training answers that are wrong", xlim=(-0.4, 3.5))
 
@@ -86,9 +86,10 @@ def _by_noise(runs: Runs, axes: Axes) -> None:
 def data_needed(runs: Runs) -> Figure:
     """How much of a group's multiplication table each learner needs: the least share from which most
     of its three to five seeds get 99% of the other answers right. The two exact solvers, our search and
-    HyperCube assume a group, or nearly one. The two networks do not, and have 3,000 steps. Left: the
-    symmetries of ever larger polygons; a line ends where larger ones were too costly. Right: those of
-    the 48-gon, with label noise."""
+    HyperCube assume a group, or nearly one. The two networks do not, and have 3,000 steps. The floor is
+    the least share that holds every symbol. Left: the symmetries of ever larger polygons; a line ends where
+    larger ones were too costly. Right: those of the 48-gon, with label noise. A mark in the grey band
+    is a learner that fails from every share that we tried."""
     figure, (by_order, by_noise) = grid(1, 2, 2.25, sharey=True)
     _by_order(runs, by_order, "dihedral")
     _by_noise(runs, by_noise)
@@ -102,7 +103,7 @@ def data_needed(runs: Runs) -> Figure:
 @findings.figure()
 def families(runs: Runs) -> Figure:
     """The least share of the table in four families of groups, with no wrong answer. The networks'
-    shares lie on a grid with steps of about a quarter. The others are medians of three seeds, or five
+    shares lie on a grid that grows by about a quarter. The others are medians of three seeds, or five
     for linear algebra and the floor, so a mark can lie just below the floor. Linear algebra fails on every
     group that contains A5, and the small network on the first two Frobenius groups. The other missing marks
     were too costly."""

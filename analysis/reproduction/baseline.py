@@ -60,7 +60,8 @@ event_table(
     FINDINGS,
     "reproduction",
     "The baseline, two modular tasks, two earlier papers' set-ups, and three conditions that we "
-    "align with the baseline. A scale multiplies the initial weights.",
+    "align with the baseline. As in Study A, division has half of its table and addition 40%. "
+    "A scale multiplies the initial weights.",
     [c for c in script.SECTION.conditions if c is not script.KNOCKOUTS],
 )
 
@@ -69,8 +70,8 @@ event_table(
 def headline(runs: Runs) -> Figure:
     """The embedding collapses with the jump, onto irreps that were ahead long before it: accuracy,
     N_eff, and each two-dimensional irrep's share of the embedding in one baseline run. The right
-    panel magnifies the plateau, with the eventual winners in bold. Verticals mark t_memorise and
-    t_grok. A dotted line is the level of a random embedding."""
+    panel shows the first third of the wait, with the eventual winners in bold. Verticals mark
+    t_memorise and t_grok. A dotted line is the level of a random embedding."""
     record = runs.first(BASELINE)
     figure, (left, middle, right) = grid(1, 3, 1.75, width_ratios=(1, 0.85, 1.15))
     accuracy_lines(left, record)

@@ -116,7 +116,9 @@ def transition(runs: Runs) -> Rows:
 def aligned(runs: Runs) -> Figure:
     """Rescaled by t_grok, four conditions follow a similar course, but not one curve: the median
     of four statistics over the seeds that grok, with the range of the baseline's seeds shaded.
-    Accuracy is the best so far, which leaves out the dips."""
+    Accuracy is the best so far, which leaves out the dips. The other three describe the embedding.
+    Fourier concentration is the share of the five strongest frequencies in the rotations' rows.
+    The legend's dashes hold for every panel."""
     figure, panels = grid(1, 4, 1.9, sharex=True)
     times = np.linspace(0, 1.5, 151)
     others = [c for c in script.ALIGNED if c is not BASELINE_LONG]
