@@ -77,7 +77,7 @@ def _by_noise(runs: Runs, axes: Axes) -> None:
             aside = 0.2 * (place - (len(learners) - 1) / 2)
             axes.plot(x + aside, FAILS, **marks_only(SIZE | LOOKS[learner]))
     axes.axhspan(105, 220, color="0.93", linewidth=0, zorder=0)
-    axes.text(-0.3, FAILS, "fails even with 80%", va="center")
+    axes.text(-0.3, FAILS, "fails even at 80%", va="center")
     axes.set_xticks(range(len(noises)), [f"{noise:.0%}" for noise in noises])
     axes.set(xlabel="training answers that are wrong", xlim=(-0.4, 3.5))
 
