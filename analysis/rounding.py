@@ -89,11 +89,6 @@ def retrained(runs: Runs) -> str:
     return f"{len(pairs(runs, runs.distinct())):,}"
 
 
-@findings.number("rounding.left")
-def left(runs: Runs) -> str:
-    return f"{sum('arithmetic' not in runs.provenance(r) for r in runs.distinct()):,}"
-
-
 @findings.number("rounding.transformer.runs", "transformer")
 @findings.number("rounding.mlp.runs", "mlp")
 def compared(runs: Runs, kind: str) -> str:

@@ -38,11 +38,17 @@ def test_the_largest_move_by_rounding_counts_conditions_of_one_seed_too():
     runs, moves = catalog.published(), []
     for record in runs.distinct():
         first = rounding.FIRST["events"].get(record.config.run_id, [None, None])[1]
-        now, is_retrained = record.summary["t_grok"], "arithmetic" in runs.provenance(record)
-        if first and now and is_retrained and rounding.kind_of(record) == "transformer":
+        now = record.summary["t_grok"]
+        if first and now and rounding.kind_of(record) == "transformer":
             moves.append(max(first / now, now / first))
     assert rounding.compared(runs, "transformer") == f"{len(moves):,}"
     assert rounding.most(runs) == f"{max(moves):.1f}"
+
+
+def test_every_published_run_is_portable_but_study_bs_with_the_default_kernels():
+    runs = catalog.published()
+    others = [r for r in runs.distinct() if runs.provenance(r).get("arithmetic") != "portable"]
+    assert [(r.config.model, r.config.fused) for r in others] == [("mlp", False)] * 36
 
 
 def test_neighbouring_irreps_share_a_label_and_none_is_lost():
@@ -159,8 +165,6 @@ def test_published_runs_start_as_this_code_trains_them(cli):
     runs = catalog.published()
     portable = [case for case in audit.cases(runs) if not audit.passed_over(case, runs)]
     kinds = {(c.config.model, c.config.optimizer): c for c in portable if not c.config.plugins}
-    if not kinds:
-        pytest.skip("no published run is portable yet")
     names = [case.config.run_id for case in kinds.values()]
     status, output = cli("audit", "--jobs", 1, "--steps", 1, "--only", *names)
     assert status == 0 and f"OK: {len(names)} identical" in output
