@@ -22,11 +22,15 @@ def sooner(runs: Runs, arm: Condition) -> Comparison:
     return compare(runs[script.PLAIN], runs[arm])
 
 
+def label(arm: Condition) -> str:
+    """The paper calls a watched run plain, since its probe changes no weight."""
+    return arm.name.replace("watched", "plain")
+
+
 def share_that_grok(runs: Runs, arm: Condition) -> tuple[float, str]:
     flags = [*map(m.grokked, records := enough(runs[arm]))]
     reached = percent(median(m.final(record, "test") for record in records))
-    name = arm.name.replace("watched", "plain")
-    return fmean(flags), f"{name}: {count_of(flags)} grok, and the median ends at {reached}"
+    return fmean(flags), f"{label(arm)}: {count_of(flags)} grok, and the median ends at {reached}"
 
 
 def least_fractions(

@@ -160,7 +160,7 @@ def analogy_controls(runs: Runs) -> Rows:
 
     return [
         {
-            "arm": arm.name.replace("watched", "plain"),
+            "arm": gains.label(arm),
             "seeds that grok": cell(outcome, runs, arm),
             "times sooner": cell(sooner, arm),
         }

@@ -16,6 +16,7 @@ from groklab.commands import budget
 from groklab.paper.generated_text import GeneratedText
 from groklab.report import ledger, measures, plotting
 from groklab.report.fragility import Trial
+from groklab.store.provenance import is_portable
 from groklab.study import ResultSet
 from groklab.verify import audit, verdicts
 
@@ -47,7 +48,7 @@ def test_the_largest_move_by_rounding_counts_conditions_of_one_seed_too():
 
 def test_every_published_run_is_portable_but_study_bs_with_the_default_kernels():
     runs = catalog.published()
-    others = [r for r in runs.distinct() if runs.provenance(r).get("arithmetic") != "portable"]
+    others = [r for r in runs.distinct() if not is_portable(runs.provenance(r))]
     assert [(r.config.model, r.config.fused) for r in others] == [("mlp", False)] * 36
 
 
